@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(foveal VERSION 0.1.0 LANGUAGES CXX)
+
+option(FOVEAL_ENGINE_ONLY "Build only the engine, which needs no image codec and no network library" OFF)
+option(FOVEAL_TESTS "Build the tests and examples" OFF)
+option(FOVEAL_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(cmake/Layers.cmake)
+include(cmake/InstructionSets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+# Each layer depends only on those before it.
+add_subdirectory(src/core)
+
+if(NOT FOVEAL_ENGINE_ONLY)
+  find_package(nlohmann_json REQUIRED)
+endif()
+
+if(FOVEAL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,33 @@
+# Vector code is written once with Highway and compiled once per instruction set; core/isa.h picks one at
+# run time. Highway is used as headers alone, through its static target.
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+
+set(FOVEAL_FLAGS_baseline -DHWY_BROKEN_EMU128=0)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(FOVEAL_ISAS baseline sse4 avx2 avx512 avx512vnni)
+  set(FOVEAL_FLAGS_sse4 -msse4.2 -DHWY_DISABLE_PCLMUL_AES)
+  set(FOVEAL_FLAGS_avx2 ${FOVEAL_FLAGS_sse4} -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=znver3)
+  set(FOVEAL_FLAGS_avx512 ${FOVEAL_FLAGS_avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512cd)
+  set(FOVEAL_FLAGS_avx512vnni ${FOVEAL_FLAGS_avx512} -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(FOVEAL_ISAS baseline neon)
+  list(APPEND FOVEAL_FLAGS_baseline -DHWY_COMPILE_ONLY_EMU128)
+else()
+  set(FOVEAL_ISAS baseline)
+endif()
+
+# foveal_add_vector_sources(TARGET file...) compiles each file once per instruction set, with FOVEAL_ISA
+# defined as the set's name. A file must keep all its code in a namespace of that name, and call no inline
+# function from elsewhere that might stay out of line: the linker would be free to hand that copy to
+# baseline code. That is also why these files are optimised in every build type.
+function(foveal_add_vector_sources target)
+  foreach(isa IN LISTS FOVEAL_ISAS)
+    add_library(${target}_${isa} OBJECT ${ARGN})
+    foveal_configure(${target}_${isa})
+    target_include_directories(${target}_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+    target_compile_definitions(${target}_${isa} PRIVATE FOVEAL_ISA=${isa} HWY_COMPILE_ONLY_STATIC)
+    # Fused multiply-adds are always spelled out, so that a value never depends on which loop computed it.
+    target_compile_options(${target}_${isa} PRIVATE -O2 -ffp-contract=off -fno-math-errno ${FOVEAL_FLAGS_${isa}})
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
+  endforeach()
+endfunction()

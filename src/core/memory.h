@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace foveal {
+
+/// Every buffer starts on a multiple of this, which suits both cache lines and GPU libraries.
+inline constexpr std::size_t kAlignment = 256;
+
+/// Uninitialised host memory. Large blocks lie on huge pages where the system has them.
+std::shared_ptr<std::byte> allocate_host(std::size_t bytes);
+
+}  // namespace foveal

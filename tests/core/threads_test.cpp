@@ -1,0 +1,70 @@
+#include <atomic>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+#include "core/check.h"
+#include "core/cores.h"
+#include "core/thread_pool.h"
+#include "support/expect.h"
+#include "support/temp_folder.h"
+
+namespace foveal::test {
+namespace {
+
+Index sum_below(ThreadPool& pool, Index count) {
+  std::vector<Index> sums(pool.size());
+  pool.for_each(count, [&](Index task, int worker) { sums[worker] += task; });
+  Index total = 0;
+  for (const Index sum : sums) total += sum;
+  return total;
+}
+
+TEST(ThreadPool, RunsEachTaskOnce) {
+  ThreadPool pool(5);
+  for (Index count = 0; count < 300; ++count) EXPECT_EQ(sum_below(pool, count), count * (count - 1) / 2);
+}
+
+TEST(ThreadPool, ServesNestedAndConcurrentLoops) {
+  ThreadPool pool(3);
+  std::atomic<Index> total = 0;
+  const auto nested = [&] { pool.for_each(20, [&](Index, int) { total += sum_below(pool, 100); }); };
+  std::thread other(nested);
+  nested();
+  other.join();
+  EXPECT_EQ(total, 40 * 4950);
+}
+
+TEST(ThreadPool, RethrowsAndCarriesOn) {
+  ThreadPool pool(3);
+  const auto body = [](Index task, int) { check(task != 70, "task {}", task); };
+  EXPECT_THAT([&] { pool.for_each(100, body); }, fails_with("task 70"));
+  EXPECT_EQ(sum_below(pool, 100), 4950);
+}
+
+TEST(ThreadPoolDeathTest, WorksAfterFork) {
+  ThreadPool pool(3);
+  ASSERT_EQ(sum_below(pool, 100), 4950);
+  EXPECT_EXIT(std::_Exit(sum_below(pool, 100) == 4950 ? 0 : 1), ::testing::ExitedWithCode(0), "");
+}
+
+TEST(Cores, TakesTheTightestQuotaAboveAGroup) {
+  const TempFolder mount;
+  mount.write("cpu.max", "max 100000\n");
+  EXPECT_EQ(cpu_quota(mount.path(), "/"), std::nullopt);
+  mount.write("a/cpu.max", "250000 100000\n");
+  mount.write("a/b/cpu.max", "800000 100000\n");
+  EXPECT_EQ(cpu_quota(mount.path(), "/a/b"), 3);
+  mount.write("old/cpu.cfs_quota_us", "50000\n");
+  mount.write("old/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cpu_quota(mount.path(), "/old"), 1);
+}
+
+TEST(Cores, FollowsOmpNumThreads) {
+  setenv("OMP_NUM_THREADS", "1", 1);
+  EXPECT_EQ(default_thread_count(), 1);
+  unsetenv("OMP_NUM_THREADS");
+}
+
+}  // namespace
+}  // namespace foveal::test
