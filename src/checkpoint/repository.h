@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "foveal/download.h"
+
+namespace foveal {
+
+/// The files of one model: a folder, or one commit on the Hugging Face Hub.
+class Repository {
+ public:
+  Repository(const Repository&) = delete;
+  Repository& operator=(const Repository&) = delete;
+  virtual ~Repository() = default;
+
+  /// Where the file is on this machine, after downloading it if need be, or nothing if the model has no
+  /// such file. Throws if it cannot be fetched, or if its name leads out of the model.
+  virtual std::optional<std::filesystem::path> find(std::string_view file) = 0;
+
+  /// As the user gave it.
+  const std::string& name() const { return name_; }
+
+ protected:
+  explicit Repository(std::string name) : name_(std::move(name)) {}
+
+ private:
+  std::string name_;
+};
+
+/// `model` is a folder or, if there is no such folder, a Hub name with an optional "@revision".
+std::unique_ptr<Repository> open_repository(const std::string& model, DownloadProgress progress = {});
+
+}  // namespace foveal
