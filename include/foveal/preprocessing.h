@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "foveal/tensor.h"
@@ -13,13 +14,49 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
-/// How a checkpoint's own pipeline turns a picture into the model's input.
+/// Pillow's resampling filters, under Pillow's numbers.
+enum class Filter { nearest = 0, lanczos = 1, bilinear = 2, bicubic = 3 };
+
+/// How a picture of any shape is resized to a box.
+enum class Fit {
+  squash,      ///< Fills the box exactly, whatever that does to its proportions.
+  short_edge,  ///< The short edge takes the side of a square box; the long edge is rounded down.
+  cover,       ///< The smallest that covers the box, rounded to nearest.
+  contain,     ///< The largest that fits in the box, rounded to nearest, on a border of the mean colour.
+};
+
+/// Where a centre crop starts when the surplus is odd.
+enum class CropRounding {
+  down,          ///< As in transformers.
+  half_to_even,  ///< As in torchvision and timm.
+};
+
+/// How a checkpoint's own pipeline turns a picture into the model's input: resize it to `box`, crop the
+/// centre to `size`, then take (value * rescale - mean) / deviation.
 struct Preprocessing {
   /// The size of the result.
   Size size;
-  /// One value per channel of the model.
+  /// One value per channel of the model: one for grey, three for RGB.
   std::vector<float> mean;
   std::vector<float> deviation;
+
+  Fit fit = Fit::squash;
+  /// Absent, it is size / crop_fraction, rounded down.
+  std::optional<Size> box;
+  double crop_fraction = 1;
+  Filter filter = Filter::bilinear;
+  CropRounding crop_rounding = CropRounding::down;
+  double rescale = 1.0 / 255;
+
+  /// The box that pictures are resized to.
+  Size resize_box() const {
+    const auto uncropped = [&](Index side) {
+      return static_cast<Index>(static_cast<double>(side) / crop_fraction);
+    };
+    return box ? *box : Size{uncropped(size.height), uncropped(size.width)};
+  }
+
+  bool operator==(const Preprocessing&) const = default;
 };
 
 }  // namespace foveal
