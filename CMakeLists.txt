@@ -24,6 +24,7 @@ add_subdirectory(src/core)
 
 if(NOT FOVEAL_ENGINE_ONLY)
   find_package(nlohmann_json REQUIRED)
+  add_subdirectory(src/checkpoint/hub)
 endif()
 
 if(FOVEAL_TESTS)

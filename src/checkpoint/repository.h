@@ -22,6 +22,13 @@ class Repository {
   /// such file. Throws if it cannot be fetched, or if its name leads out of the model.
   virtual std::optional<std::filesystem::path> find(std::string_view file) = 0;
 
+  /// Says that the model has opened. Only then does the Hub's cache point a branch at its new commit, so an
+  /// update that fails halfway leaves the earlier one usable offline.
+  virtual void accept() {}
+
+  /// Why find() may have missed files that the model has. Empty if it cannot have.
+  virtual std::string caveat() const { return {}; }
+
   /// As the user gave it.
   const std::string& name() const { return name_; }
 

@@ -1,0 +1,43 @@
+#include "checkpoint/repository.h"
+
+#include <system_error>
+
+#include "checkpoint/hub/hub_repository.h"
+#include "checkpoint/hub/names.h"
+#include "core/check.h"
+
+namespace foveal {
+namespace {
+
+namespace fs = std::filesystem;
+
+class FolderRepository : public Repository {
+ public:
+  explicit FolderRepository(std::string folder) : Repository(std::move(folder)) {}
+
+  std::optional<fs::path> find(std::string_view file) override {
+    hub::check_file_name(name(), file);
+    fs::path path = fs::path(name()) / file;
+    std::error_code error;
+    if (fs::status(path, error).type() == fs::file_type::not_found) return {};
+    check(!error, "{}: {}", path.string(), error.message());
+    return path;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Repository> open_repository(const std::string& model, DownloadProgress progress) {
+  std::error_code error;
+  const fs::file_status status = fs::status(model, error);
+  if (fs::is_directory(status)) return std::make_unique<FolderRepository>(model);
+  check(!fs::exists(status), "{} is a file, but a model is the folder that holds config.json and the weights",
+        model);
+  if (std::optional<hub::ModelName> name = hub::parse_model_name(model)) {
+    return hub::open_model(model, *name, std::move(progress));
+  }
+  check(status.type() == fs::file_type::not_found, "{}: {}", model, error.message());
+  fail("{}: no such folder, and not a Hub name of the form owner/name or owner/name@revision", model);
+}
+
+}  // namespace foveal
