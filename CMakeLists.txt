@@ -21,6 +21,12 @@ find_package(fmt REQUIRED)
 
 # Each layer depends only on those before it.
 add_subdirectory(src/core)
+add_subdirectory(src/graph)
+add_subdirectory(src/ops)
+add_subdirectory(src/passes)
+add_subdirectory(src/runtime)
+add_subdirectory(src/backends)
+add_subdirectory(src/nn)
 
 if(NOT FOVEAL_ENGINE_ONLY)
   find_package(nlohmann_json REQUIRED)

@@ -1,0 +1,30 @@
+#include "backends/select.h"
+
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "backends/reference/backend.h"
+#include "core/check.h"
+#include "core/isa.h"
+
+namespace foveal {
+
+std::shared_ptr<ConstantStore> select_backend(const Options& options) {
+  check(options.precision != 8, "precision 8 is not available yet; use 16 or 32");
+  check(options.precision == 16 || options.precision == 32, "precision must be 16 or 32, got {}",
+        options.precision);
+  check(options.device == Device::cpu, "this build of Foveal has no CUDA back end");
+  const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(options.threads);
+  const Isa isa = default_isa();
+
+  static std::mutex mutex;
+  static std::map<std::tuple<Device, Isa, int, int>, std::weak_ptr<ConstantStore>> stores;
+  const std::scoped_lock lock(mutex);
+  auto& known = stores[{options.device, isa, options.precision, pool->size()}];
+  std::shared_ptr<ConstantStore> store = known.lock();
+  if (!store) known = store = std::make_shared<ConstantStore>(reference::make_backend());
+  return store;
+}
+
+}  // namespace foveal

@@ -1,0 +1,1 @@
+foveal_add_layer(nn SOURCES module.cpp program.cpp USES foveal_backends)

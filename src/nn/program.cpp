@@ -1,0 +1,100 @@
+#include "foveal/program.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <utility>
+
+#include "backends/select.h"
+#include "core/check.h"
+#include "graph/trace.h"
+#include "passes/passes.h"
+#include "runtime/plan.h"
+
+namespace foveal {
+
+/// The plans for the shapes used most recently.
+class Program::State {
+ public:
+  State(std::function<Value(Value)> function, const Options& options)
+      : function_(std::move(function)), store_(select_backend(options)) {}
+
+  std::shared_ptr<const Plan> plan_for(const Shape& shape) {
+    const std::scoped_lock lock(mutex_);
+    const auto known = std::ranges::find(entries_, shape, &Entry::shape);
+    if (known != entries_.end() && known->is_current()) {
+      entries_.splice(entries_.begin(), entries_, known);
+    } else {
+      // Outdated plans go only now, so that the new one shares the packed weights that have not changed.
+      entries_.push_front(make_entry(shape));
+      entries_.remove_if([](const Entry& entry) { return !entry.is_current(); });
+      if (entries_.size() > kMostPlans) entries_.pop_back();
+    }
+    return entries_.front().plan;
+  }
+
+ private:
+  static constexpr std::size_t kMostPlans = 8;
+
+  struct Entry {
+    Shape shape;
+    std::shared_ptr<const Plan> plan;
+    std::vector<std::pair<Parameter, std::uint64_t>> versions;
+
+    bool is_current() const {
+      return std::ranges::all_of(versions,
+                                 [](const auto& seen) { return seen.first.version()->id == seen.second; });
+    }
+  };
+
+  Entry make_entry(const Shape& shape) const {
+    Trace trace;
+    const Graph graph = trace.finish({function_(trace.input(shape))});
+    Entry entry{shape, std::make_shared<Plan>(optimize(graph, store_->backend().fusions()), store_)};
+    for (const Parameter& parameter : trace.parameters())
+      entry.versions.emplace_back(parameter, parameter.version()->id);
+    return entry;
+  }
+
+  std::function<Value(Value)> function_;
+  std::shared_ptr<ConstantStore> store_;
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+};
+
+namespace {
+
+const Shape& output_shape(const Plan& plan) { return plan.graph()[plan.graph().outputs[0]].shape; }
+
+void run_plan(const Plan& plan, const float* input, float* output) { plan.run({&input, 1}, {&output, 1}); }
+
+}  // namespace
+
+Program::Program(std::function<Value(Value)> function, const Options& options)
+    : state_(std::make_shared<State>(std::move(function), options)) {}
+
+Tensor Program::operator()(const Tensor& input) const {
+  const auto plan = state_->plan_for(input.shape());
+  Tensor output = Tensor::uninitialized(output_shape(*plan));
+  run_plan(*plan, input.data(), output.data());
+  return output;
+}
+
+void Program::run(const Shape& shape, std::span<const float> input, std::span<float> output) const {
+  const auto plan = state_->plan_for(shape);
+  if (std::ssize(input) != element_count(shape) || std::ssize(output) != element_count(output_shape(*plan))) {
+    fail("expected room for an input of shape {} and an output of shape {}, got {} and {} values",
+         to_string(shape), to_string(output_shape(*plan)), input.size(), output.size());
+  }
+  const std::less<const float*> before;
+  check(!before(input.data(), output.data() + output.size()) ||
+            !before(output.data(), input.data() + input.size()),
+        "a program's input and output must not overlap");
+  run_plan(*plan, input.data(), output.data());
+}
+
+Shape Program::prepare(const Shape& shape) const { return output_shape(*state_->plan_for(shape)); }
+
+Engine describe_engine(const Options& options) { return select_backend(options)->backend().describe(); }
+
+}  // namespace foveal

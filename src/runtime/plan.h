@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "runtime/arena.h"
+#include "runtime/backend.h"
+#include "runtime/constants.h"
+
+namespace foveal {
+
+/// A graph made ready to run: its constants computed, its kernels chosen and its memory laid out.
+class Plan {
+ public:
+  /// Lowers the graph, but runs no other pass.
+  Plan(const Graph& graph, std::shared_ptr<ConstantStore> store);
+  ~Plan();
+
+  /// Takes host memory, one pointer for each input and output of the graph, none overlapping an output.
+  /// Each concurrent call has an arena of its own, which is kept for later calls; those allocate nothing.
+  void run(std::span<const float* const> inputs, std::span<float* const> outputs) const;
+
+  const Graph& graph() const { return graph_; }
+  std::size_t arena_bytes() const { return arena_bytes_; }
+
+ private:
+  /// Where a node's value lies.
+  struct Place {
+    enum Area { nowhere, constant, arena, caller };
+    Area area = nowhere;
+    /// Into constants_, into blocks_, or into the caller's inputs followed by its outputs.
+    int index = 0;
+    std::size_t offset = 0;
+  };
+  struct Task {
+    NodeId id;
+    Kernel kernel;
+    Place scratch;
+  };
+  class Instance;
+
+  void place_constants();
+  void place_values();
+  Place new_block(std::size_t bytes, int first_step, int last_step);
+
+  std::shared_ptr<ConstantStore> store_;
+  Graph graph_;
+  std::vector<Place> places_;
+  std::vector<Buffer> constants_;
+  std::vector<Block> blocks_;
+  std::vector<Task> tasks_;
+  std::size_t arena_bytes_ = 0;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Instance>> idle_;
+};
+
+}  // namespace foveal
