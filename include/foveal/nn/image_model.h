@@ -20,8 +20,14 @@ class ImageModel : public Module {
   /// [batch, width]. Throws if the model has no such pooling.
   virtual Value embed(Value pixels, Pool pool) const = 0;
 
+  /// The softmax of the logits, on the CPU at 32 bits.
+  Tensor predict(const Tensor& pixels) const;
+
  protected:
   using Module::Module;
+
+  /// Throws unless there is a classifier.
+  void require_classifier() const;
 };
 
 }  // namespace foveal::nn
