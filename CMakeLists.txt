@@ -31,6 +31,8 @@ add_subdirectory(src/nn)
 if(NOT FOVEAL_ENGINE_ONLY)
   find_package(nlohmann_json REQUIRED)
   add_subdirectory(src/checkpoint/hub)
+  add_subdirectory(src/image)
+  add_subdirectory(src/data)
 endif()
 
 if(FOVEAL_TESTS)

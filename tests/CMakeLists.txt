@@ -14,3 +14,8 @@ function(foveal_add_test name)
 endfunction()
 
 add_subdirectory(core)
+
+if(NOT FOVEAL_ENGINE_ONLY)
+  add_subdirectory(image)
+  add_subdirectory(data)
+endif()

@@ -12,8 +12,9 @@
 
 namespace foveal {
 
-/// Files with more pixels than this are refused before they are decoded.
+/// Files with more pixels than this, in all or along a side, are refused before they are decoded.
 constexpr Index max_image_pixels = 250'000'000;
+constexpr Index max_image_side = 100'000;
 
 /// An upright picture of interleaved 8-bit samples, grey or RGB. Copies share their pixels.
 class Image {

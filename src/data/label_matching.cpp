@@ -1,0 +1,120 @@
+#include "data/label_matching.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/check.h"
+#include "data/names.h"
+
+namespace foveal {
+namespace {
+
+using Names = std::span<const std::string>;
+using Positions = std::vector<Index>;
+
+/// Finds labels by name, trying ever looser spellings.
+class LabelIndex {
+ public:
+  explicit LabelIndex(Names labels) {
+    for (Index i = 0; i < std::ssize(labels); ++i) {
+      add(exact_, labels[i], i);
+      add(whole_, folded(labels[i]), i);
+      for (std::string_view rest = labels[i]; !rest.empty();) {
+        const std::string_view part = rest.substr(0, rest.find(','));
+        rest.remove_prefix(std::min(part.size() + 1, rest.size()));
+        add(exact_parts_, std::string(trimmed(part)), i);
+        add(parts_, folded(part), i);
+      }
+    }
+  }
+
+  Positions find(const std::string& name) const {
+    const std::string key = folded(name);
+    for (const auto& [table, spelling] : {std::pair{&exact_, &name}, std::pair{&exact_parts_, &name},
+                                          std::pair{&whole_, &key}, std::pair{&parts_, &key}}) {
+      if (const auto found = table->find(*spelling); found != table->end()) return found->second;
+    }
+    return {};
+  }
+
+ private:
+  using Table = std::map<std::string, Positions>;
+
+  static void add(Table& table, const std::string& key, Index position) {
+    Positions& positions = table[key];
+    if (positions.empty() || positions.back() != position) positions.push_back(position);
+  }
+
+  Table exact_;
+  Table exact_parts_;
+  Table whole_;
+  Table parts_;
+};
+
+bool is_number(const std::string& name) { return as_number(name).has_value(); }
+
+bool is_wordnet_id(const std::string& name) {
+  return name.size() == 9 && name[0] == 'n' && is_number(name.substr(1));
+}
+
+/// ImageNet's own class folders, whose sorted order is the order of an ImageNet model's labels.
+bool is_all_of_imagenet(Names classes, Names labels) {
+  return classes.size() == 1000 && labels.size() == 1000 && std::ranges::all_of(classes, is_wordnet_id) &&
+         folded(labels[0]).starts_with("tench");
+}
+
+std::string some_of(Names names) {
+  constexpr std::size_t shown = 5;
+  std::string text = fmt::format("\"{}\"", fmt::join(names.first(std::min(names.size(), shown)), "\", \""));
+  if (names.size() > shown) text += fmt::format(" and {} more", names.size() - shown);
+  return text;
+}
+
+std::string explain_unknown(Names unknown, Names labels) {
+  std::string text = fmt::format("the model has no label for {}; its {} labels, numbered from 0, are {}",
+                                 some_of(unknown), labels.size(), some_of(labels));
+  if (is_wordnet_id(unknown[0])) {
+    text += ". WordNet ids are matched only when all 1000 are present: give indices or names in a table";
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Index> match_labels(Names classes, Names model_labels) {
+  check(!model_labels.empty(), "the model has no labels to match the classes with");
+  const LabelIndex index(model_labels);
+  const auto is_unnamed_number = [&](const std::string& name) {
+    return is_number(name) && index.find(name).empty();
+  };
+  const bool numbers_are_positions =
+      !std::ranges::all_of(model_labels, is_number) && std::ranges::any_of(classes, is_unnamed_number);
+  const bool imagenet = is_all_of_imagenet(classes, model_labels);
+
+  Positions result;
+  std::vector<std::string> unknown;
+  std::vector<std::string> problems;
+  for (const std::string& name : classes) {
+    Positions found = index.find(name);
+    if (imagenet) {
+      found = {std::ranges::count_if(classes, [&](const std::string& other) { return other < name; })};
+    } else if (const auto number = as_number(name); number && numbers_are_positions) {
+      found = *number < std::ssize(model_labels) ? Positions{*number} : Positions{};
+    }
+    if (found.empty()) {
+      unknown.push_back(name);
+    } else if (found.size() > 1) {
+      problems.push_back(fmt::format("\"{}\" could be the model's label {}: use one of these numbers instead",
+                                     name, fmt::join(found, " or ")));
+    } else {
+      result.push_back(found[0]);
+    }
+  }
+  if (!unknown.empty()) problems.push_back(explain_unknown(unknown, model_labels));
+  check(problems.empty(), "{}", fmt::join(problems, "; "));
+  return result;
+}
+
+}  // namespace foveal

@@ -1,0 +1,155 @@
+#include "data/labelled_set.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "core/check.h"
+#include "data/folders.h"
+#include "data/label_table.h"
+#include "data/names.h"
+
+namespace foveal {
+namespace {
+
+namespace fs = std::filesystem;
+using Examples = std::vector<LabelledPath>;
+
+/// What lies directly in a folder.
+struct Contents {
+  /// Only those with an image somewhere below.
+  std::vector<fs::path> folders;
+  /// Tables that are named as the labels are: labels.csv.
+  std::vector<fs::path> declared_tables;
+  std::vector<fs::path> other_tables;
+};
+
+Contents look_in(const fs::path& folder) {
+  Contents contents;
+  for (const FolderEntry& entry : list_folder(folder)) {
+    const fs::path path = folder / entry.name;
+    if (entry.kind == FolderEntry::Kind::folder) {
+      if (!leads_back(path, folder) && FolderWalk(path).next()) contents.folders.push_back(path);
+    } else if (folded(entry.name) == "labels.csv" || folded(entry.name) == "labels.tsv") {
+      contents.declared_tables.push_back(path);
+    } else if (is_label_table(path)) {
+      contents.other_tables.push_back(path);
+    }
+  }
+  return contents;
+}
+
+Split split_of(const fs::path& path) { return split_named(path.filename().string()); }
+
+void append(Examples& examples, Examples more, Split split) {
+  for (LabelledPath& example : more) {
+    if (split != Split::none) example.split = split;
+    examples.push_back(std::move(example));
+  }
+}
+
+/// One table, or one for each split (train.csv, test.csv).
+Examples read_tables(const std::vector<fs::path>& tables) {
+  Examples examples;
+  for (const fs::path& table : tables) {
+    const Split split = split_of(table.stem());
+    if (split == Split::none && tables.size() > 1) {
+      fail("{} and {} both list images; name the one that holds the labels", tables[0].string(),
+           tables[1].string());
+    }
+    append(examples, read_label_table(table), split);
+  }
+  return examples;
+}
+
+Examples read_class_folders(const std::vector<fs::path>& folders) {
+  Examples examples;
+  for (const fs::path& folder : folders) {
+    FolderWalk walk(folder);
+    while (auto found = walk.next()) {
+      check(found->error.empty(), "{}", found->error);
+      examples.push_back({std::move(found->path), folder.filename()});
+    }
+  }
+  return examples;
+}
+
+bool has_two_labels(const Examples& examples) {
+  return std::ranges::any_of(examples,
+                             [&](const LabelledPath& one) { return one.label != examples[0].label; });
+}
+
+Examples read_folder(const fs::path& folder, bool within_split);
+
+Examples read_subfolders(const std::vector<fs::path>& folders, bool within_split) {
+  const auto is_split = [](const fs::path& path) { return split_of(path) != Split::none; };
+  const auto split = std::ranges::find_if(folders, is_split);
+  const auto other = std::ranges::find_if_not(folders, is_split);
+  // Within a split, "train" beside other classes is the vehicle, as in CIFAR-100.
+  if (split == folders.end() || (within_split && other != folders.end())) return read_class_folders(folders);
+  if (other != folders.end()) {
+    fail("{} is a split, but {} beside it is not; move one of them, or name the folder to use",
+         split->string(), other->string());
+  }
+  Examples examples;
+  for (const fs::path& folder : folders) append(examples, read_folder(folder, true), split_of(folder));
+  return examples;
+}
+
+/// Class folders come before a table of any name but "labels", which may well be a model's predictions.
+Examples read_folder(const fs::path& folder, bool within_split) {
+  const Contents contents = look_in(folder);
+  if (!contents.declared_tables.empty()) return read_tables(contents.declared_tables);
+  Examples examples = read_subfolders(contents.folders, within_split);
+  return has_two_labels(examples) || contents.other_tables.empty() ? examples
+                                                                   : read_tables(contents.other_tables);
+}
+
+LabelledSet number_classes(Examples examples) {
+  std::map<std::string, Index> numbers;
+  for (const LabelledPath& example : examples) numbers.try_emplace(example.label);
+  LabelledSet set;
+  for (const auto& entry : numbers) set.classes.push_back(entry.first);
+  std::ranges::sort(set.classes, naturally_before);
+  for (Index i = 0; i < std::ssize(set.classes); ++i) numbers[set.classes[i]] = i;
+  set.examples.reserve(examples.size());
+  for (LabelledPath& example : examples) {
+    set.examples.push_back({std::move(example.path), numbers[example.label], example.split});
+  }
+  return set;
+}
+
+}  // namespace
+
+std::string_view name_of(Split split) {
+  constexpr std::array<std::string_view, 4> names{"all", "train", "validation", "test"};
+  return names[static_cast<std::size_t>(split)];
+}
+
+LabelledSet read_labelled_set(const fs::path& data) {
+  std::error_code ignored;
+  if (!fs::is_directory(data, ignored)) return number_classes(read_label_table(data));
+  Examples examples = read_folder(data, split_of(fs::canonical(data, ignored)) != Split::none);
+  check(
+      !examples.empty(),
+      "{}: no labelled images; put each class's images in a folder of its name, or list paths and labels in "
+      "labels.csv",
+      data.string());
+  return number_classes(std::move(examples));
+}
+
+Split evaluation_split(const LabelledSet& set) {
+  Split best = Split::none;
+  for (const Example& example : set.examples) best = std::max(best, example.split);
+  return best;
+}
+
+LabelledSet select_split(const LabelledSet& set, Split split) {
+  Examples examples;
+  for (const Example& example : set.examples) {
+    if (example.split == split) examples.push_back({example.path, set.classes[example.label], split});
+  }
+  return number_classes(std::move(examples));
+}
+
+}  // namespace foveal

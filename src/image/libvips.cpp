@@ -1,0 +1,190 @@
+#include "image/libvips.h"
+
+#include <dlfcn.h>
+#include <vips/vips.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+
+#include "core/check.h"
+#include "foveal/image.h"
+
+namespace foveal {
+namespace {
+
+/// libjpeg decodes up to this many rows at once.
+constexpr int strip_rows = 16;
+
+/// libvips collects the errors of all threads in one buffer. Calls into it share this lock; a thread that
+/// needs to know its own error takes the lock for itself, and fails again.
+std::shared_mutex library_lock;
+
+void start_library() {
+  g_log_set_handler(
+      "VIPS", G_LOG_LEVEL_MASK, [](const char*, GLogLevelFlags, const char*, void*) {}, nullptr);
+  // Most of libvips's start-up is opening every module under VIPSHOME. Shown none, it leaves them to
+  // load_module(), and those for PDF and microscope slides are never opened.
+  const bool hide_modules = std::getenv("VIPSHOME") == nullptr;
+  if (hide_modules) setenv("VIPSHOME", "/dev/null", 1);
+  const int status = VIPS_INIT("foveal");
+  if (hide_modules) unsetenv("VIPSHOME");
+  check(status == 0, "libvips could not start: {}", vips_error_buffer());
+}
+
+/// Modules lie in a folder beside the library, and register their loaders when they are opened.
+void load_module(const char* name) {
+  Dl_info library{};
+  if (dladdr(vips_version_string(), &library) == 0) return;
+  const std::filesystem::path module =
+      std::filesystem::path(library.dli_fname).parent_path() /
+      fmt::format("vips-modules-{}.{}/vips-{}.so", vips_version(0), vips_version(1), name);
+  using Register = const char* (*)(void*);
+  void* handle = dlopen(module.c_str(), RTLD_LAZY);
+  if (handle == nullptr) return;
+  if (void* entry = dlsym(handle, "g_module_check_init")) reinterpret_cast<Register>(entry)(nullptr);
+}
+
+/// Starts libvips if need be, and finds the format's loader.
+GType loader_type(const ImageFormat& format) {
+  static std::mutex mutex;
+  static std::map<const ImageFormat*, GType> known;
+  const std::scoped_lock lock(mutex);
+  if (known.empty()) start_library();
+  const auto [entry, added] = known.try_emplace(&format, 0);
+  if (added) {
+    const std::unique_lock alone(library_lock);
+    const auto find = [&] { return vips_type_find("VipsForeignLoad", format.loader); };
+    if (find() == 0 && format.module != nullptr) load_module(format.module);
+    entry->second = find();
+  }
+  check(entry->second != 0, "the installed libvips cannot read {} files", format.name);
+  return entry->second;
+}
+
+struct Unref {
+  void operator()(void* object) const { g_object_unref(object); }
+};
+
+struct ReleaseOperation {
+  void operator()(VipsObject* operation) const {
+    vips_object_unref_outputs(operation);
+    g_object_unref(operation);
+  }
+};
+
+StoredPicture describe(VipsImage* image) {
+  const Size size{image->Ysize, image->Xsize};
+  check(size.height * size.width <= max_image_pixels && std::max(size.height, size.width) <= max_image_side,
+        "{}x{} pixels is too large: the limits are {} megapixels, and {} pixels a side", size.width,
+        size.height, max_image_pixels / 1'000'000, max_image_side);
+  const bool lab = image->Type == VIPS_INTERPRETATION_LAB || image->Type == VIPS_INTERPRETATION_LABS ||
+                   image->Coding != VIPS_CODING_NONE;
+  check(!lab, "CIELAB colours are not supported; save the picture as RGB");
+  const bool wide = image->BandFmt == VIPS_FORMAT_USHORT;
+  check(wide || image->BandFmt == VIPS_FORMAT_UCHAR,
+        "samples of type {} have no fixed range; save the picture with 8 or 16 unsigned bits",
+        vips_enum_nick(VIPS_TYPE_BAND_FORMAT, image->BandFmt));
+
+  double largest = wide ? 0xFFFF : 0xFF;
+  if (vips_image_get_typeof(image, "ppm-max-value") != 0) {
+    vips_image_get_double(image, "ppm-max-value", &largest);
+  }
+  return {.size = size,
+          .bands = image->Bands,
+          .cmyk = image->Type == VIPS_INTERPRETATION_CMYK && image->Bands >= 4,
+          .sample_bytes = wide ? 2 : 1,
+          .largest_sample = static_cast<unsigned>(std::max(largest, 1.0)),
+          .exif_orientation = vips_image_get_orientation(image)};
+}
+
+/// The first line of the error buffer, without the name of the libvips function before it.
+std::string first_error() {
+  std::string_view text = vips_error_buffer();
+  text = text.substr(0, text.find('\n'));
+  const std::size_t colon = text.find(": ");
+  return std::string(colon == std::string_view::npos ? text : text.substr(colon + 2));
+}
+
+}  // namespace
+
+/// A loader and a window on its output. The caller holds library_lock.
+class VipsReader::Pipeline {
+ public:
+  explicit Pipeline(GType loader) : operation_(VIPS_OBJECT(g_object_new(loader, nullptr))) {}
+
+  /// Null on failure. The operation is built directly, which keeps it out of libvips's cache.
+  VipsImage* open(std::string_view bytes) {
+    set_input(bytes);
+    g_object_set(operation_.get(), "access", VIPS_ACCESS_SEQUENTIAL, "fail_on", VIPS_FAIL_ON_ERROR, nullptr);
+    if (vips_object_build(operation_.get()) != 0) return nullptr;
+    // A loader without this flag (WebP's) is first copied to memory by worker threads, which hang after fork.
+    VipsForeignLoad* load = VIPS_FOREIGN_LOAD(operation_.get());
+    load->flags = static_cast<VipsForeignFlags>(load->flags | VIPS_FOREIGN_SEQUENTIAL);
+    region_.reset(vips_region_new(load->out));
+    return region_ ? load->out : nullptr;
+  }
+
+  /// Null on failure. Rows must be asked for in order.
+  const std::uint8_t* row(Index y) {
+    const VipsRect strip{0, static_cast<int>(y), region_->im->Xsize, strip_rows};
+    if (y % strip_rows == 0 && vips_region_prepare(region_.get(), &strip) != 0) return nullptr;
+    return VIPS_REGION_ADDR(region_.get(), 0, strip.top);
+  }
+
+ private:
+  void set_input(std::string_view bytes) {
+    VipsBlob* blob = vips_blob_new(nullptr, bytes.data(), bytes.size());
+    if (g_object_class_find_property(G_OBJECT_GET_CLASS(operation_.get()), "buffer") != nullptr) {
+      g_object_set(operation_.get(), "buffer", blob, nullptr);
+    } else {
+      const std::unique_ptr<VipsSource, Unref> source(vips_source_new_from_blob(blob));
+      g_object_set(operation_.get(), "source", source.get(), nullptr);
+    }
+    vips_area_unref(VIPS_AREA(blob));
+  }
+
+  std::unique_ptr<VipsObject, ReleaseOperation> operation_;
+  std::unique_ptr<VipsRegion, Unref> region_;
+};
+
+VipsReader::VipsReader(std::string_view bytes, const ImageFormat& format)
+    : bytes_(bytes), format_(format), loader_(loader_type(format)) {
+  {
+    const std::shared_lock lock(library_lock);
+    auto pipeline = std::make_unique<Pipeline>(loader_);
+    if (VipsImage* image = pipeline->open(bytes)) {
+      picture_ = describe(image);
+      pipeline_ = std::move(pipeline);
+      return;
+    }
+  }
+  fail_with_cause();
+}
+
+VipsReader::~VipsReader() {
+  const std::shared_lock lock(library_lock);
+  pipeline_.reset();
+}
+
+const std::uint8_t* VipsReader::next_row() {
+  {
+    const std::shared_lock lock(library_lock);
+    if (const std::uint8_t* row = pipeline_->row(next_row_++)) return row;
+  }
+  fail_with_cause();
+}
+
+void VipsReader::fail_with_cause() const {
+  const std::unique_lock alone(library_lock);
+  vips_error_clear();
+  Pipeline again(loader_);
+  bool readable = again.open(bytes_) != nullptr;
+  for (Index y = 0; readable && y < next_row_; ++y) readable = again.row(y) != nullptr;
+  const std::string cause = first_error();
+  fail("{} {} file{}", next_row_ > 0 ? "truncated or damaged" : "damaged or unsupported", format_.name,
+       cause.empty() ? "" : " (" + cause + ")");
+}
+
+}  // namespace foveal

@@ -1,0 +1,1 @@
+foveal_add_test(data SOURCES data_test.cpp USES foveal_data)

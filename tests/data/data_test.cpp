@@ -1,0 +1,165 @@
+#include <sstream>
+
+#include "data/label_matching.h"
+#include "data/labelled_set.h"
+#include "data/path_stream.h"
+#include "support/expect.h"
+#include "support/temp_folder.h"
+
+namespace foveal::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Strings = std::vector<std::string>;
+
+class Data : public ::testing::Test, public TempFolder {
+ protected:
+  void touch(const Strings& names) const {
+    for (const std::string& name : names) write(name);
+  }
+
+  std::string relative(const fs::path& file) const { return file.lexically_relative(path()); }
+
+  Strings found(const Strings& arguments, const std::string& list = {}) const {
+    std::istringstream input(list);
+    PathStream stream(arguments, input);
+    Strings result;
+    while (const auto one = stream.next())
+      result.push_back(one->error.empty() ? relative(one->path) : one->error);
+    return result;
+  }
+
+  /// "path=label" for each example.
+  Strings listed(const LabelledSet& set) const {
+    Strings result;
+    for (const Example& one : set.examples)
+      result.push_back(relative(one.path) + "=" + set.classes[one.label]);
+    return result;
+  }
+};
+
+TEST_F(Data, FoldersAreSearchedInOrderWithoutJunk) {
+  touch({"b.JPG", "a/z.png", "a/deep/y.webp", "c.heic", "labels.tsv", "README.md", ".DS_Store", "a/._z.png",
+         "a/Thumbs.db", "__MACOSX/b.jpg", "a/.ipynb_checkpoints/z.png"});
+  write("download", "\xFF\xD8\xFF\xE0");
+  write("raw.NEF", std::string("MM\0*", 4));
+  fs::create_symlink("nowhere", path() / "gone.jpg");
+  fs::create_symlink("nowhere", path() / "gone.txt");
+  EXPECT_EQ(found({path()}),
+            (Strings{"a/deep/y.webp", "a/z.png", "b.JPG", "c.heic", "download", "gone.jpg"}));
+}
+
+TEST_F(Data, LinksAreFollowedButLoopsAreNot) {
+  touch({"in/a/1.jpg", "out/2.jpg"});
+  fs::create_directory_symlink("..", path() / "in/a/up");
+  fs::create_directory_symlink("../..", path() / "in/a/above");
+  fs::create_directory_symlink("../out", path() / "in/b");
+  fs::create_directory_symlink("../in", path() / "out/back");
+  fs::create_symlink("self", path() / "in/self");
+  EXPECT_EQ(found({path() / "in"}), (Strings{"in/a/1.jpg", "in/b/2.jpg"}));
+}
+
+TEST_F(Data, NamedFilesAndListsKeepTheirOrder) {
+  touch({"a/1.jpg", "notes/README.md"});
+  const std::string root = path();
+  EXPECT_EQ(found({root + "/.missing", "-", root + "/notes", root + "/notes/README.md"},
+                  "\xEF\xBB\xBF" + root + "/z z.jpg\r\n\r\n" + root + "/a"),
+            (Strings{".missing", "z z.jpg", "a/1.jpg", root + "/notes: no images in this folder",
+                     "notes/README.md"}));
+}
+
+TEST_F(Data, ClassFoldersAreInNaturalOrder) {
+  touch({"10/a.jpg", "2/more/b.jpg", "1/c.jpg", "猫/d.jpg", "empty/notes.txt", ".git/e.jpg", "loose.jpg"});
+  write("predictions.csv", "path,label\n1/c.jpg,dog\n");
+  const LabelledSet set = read_labelled_set(path());
+  EXPECT_EQ(set.classes, (Strings{"1", "2", "10", "猫"}));
+  EXPECT_EQ(listed(set), (Strings{"1/c.jpg=1", "10/a.jpg=10", "2/more/b.jpg=2", "猫/d.jpg=猫"}));
+  EXPECT_EQ(evaluation_split(set), Split::none);
+}
+
+TEST_F(Data, SplitFoldersAreNotClasses) {
+  touch({"train/cat/1.jpg", "train/train/2.jpg", "Valid/dog/3.jpg", "test/unlabelled.jpg"});
+  const LabelledSet set = read_labelled_set(path());
+  EXPECT_EQ(set.classes, (Strings{"cat", "dog", "train"}));
+  EXPECT_EQ(evaluation_split(set), Split::validation);
+  EXPECT_EQ(select_split(set, Split::validation).classes, Strings{"dog"});
+  EXPECT_EQ(listed(read_labelled_set(path() / "train/")), listed(select_split(set, Split::train)));
+  touch({"test/cat/4.jpg"});
+  EXPECT_EQ(evaluation_split(read_labelled_set(path())), Split::test);
+  touch({"bird/5.jpg"});
+  EXPECT_THAT([&] { read_labelled_set(path()); }, fails_with("is a split", "bird"));
+  EXPECT_THAT([&] { read_labelled_set(path() / "bird"); }, fails_with("no labelled images"));
+}
+
+TEST_F(Data, TablesReadTheSameHoweverTheyWereSaved) {
+  for (const char* table : {
+           "a/1.jpg,cat\nb/2.png,\"dog, big\"",
+           "\xEF\xBB\xBFpath,label\r\na/1.jpg,cat\r\n\r\n,\r\nb/2.png,\"dog, big\"\r\n",
+           "Pets, spring\n\nFile Name;CLASS;\na\\1.jpg;cat;\nb\\2.png;dog, big;\n",
+           "sep=;\rKlasse;Datei\rcat;a/1.jpg\rdog, big;b/2.png\r",
+           ",image,note,label\n0,\"a/1.jpg\",\"two\n\"\"lines\"\"\", cat \n1,b/2.png,,  \"dog, big\"\n",
+           "path\tindex\twnid\na/1.jpg\tcat\tn1\n# more\npath\tindex\twnid\nb/2.png\tdog, big\tn2\n",
+           "a/1.jpg\tcat\t1,2\nb/2.png\tdog, big\t3\n",
+           "a/1.jpg  cat\nb/2.png \"dog, big\"\n",
+       }) {
+    const fs::path file = write("pets.csv", table);
+    EXPECT_EQ(listed(read_labelled_set(file)), (Strings{"a/1.jpg=cat", "b/2.png=dog, big"})) << table;
+    EXPECT_EQ(listed(read_labelled_set(path())), listed(read_labelled_set(file))) << table;
+  }
+}
+
+TEST_F(Data, TablesFindTheirImagesAndSplits) {
+  touch({"train/1.jpg", "images/2.jpg"});
+  EXPECT_EQ(listed(read_labelled_set(write("train.csv", "1.jpg,7\n"))), Strings{"train/1.jpg=7"});
+  write("labels.csv", "file,split,label\n2.jpg,val,7\n3.jpg,train,8\n");
+  EXPECT_EQ(listed(select_split(read_labelled_set(path()), Split::validation)), Strings{"images/2.jpg=7"});
+}
+
+TEST_F(Data, UnclearTablesAreRefusedWithTheLine) {
+  for (const auto& [table, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"", "no row holds"},
+           {std::string("\xFF\xFEp\0", 4), "UTF-8"},
+           {"file,colour,shape\n1.jpg,red,round\n", "line 1: cannot tell"},
+           {"file,label,label\n1.jpg,red,round\n", "line 1: two columns"},
+           {"1.jpg,\n2.jpg,cat\n", "line 1: 1.jpg has no label"},
+           {"1.jpg,cat\n\n2.jpg\n", "line 3: 2.jpg has no label"},
+           {"1.jpg,cat\nTotal,1\n", "line 2: \"Total\""},
+           {"path,label\n1.jpg,dog, big\n", "line 2 has more cells"},
+           {"path,label,split\n1.jpg,dog,dev\n", "\"dev\""}}) {
+    const fs::path file = write("t.csv", table);
+    EXPECT_THAT([&] { read_labelled_set(file); }, fails_with("t.csv: ", cause));
+  }
+  EXPECT_THAT([&] { read_labelled_set(path() / "none"); }, fails_with("none: No such file"));
+}
+
+const Strings labels{"tabby, tabby cat", "crane", "Cardigan, corgi", "cardigan", "crane", "911"};
+
+TEST(Labels, MatchByNameOrPart) {
+  const Strings classes{"Tabby_Cat", "tabby, tabby cat", "cardigan", "Cardigan", "911"};
+  EXPECT_EQ(match_labels(classes, labels), (std::vector<Index>{0, 0, 3, 2, 5}));
+}
+
+TEST(Labels, NumbersArePositionsUnlessTheyAreNames) {
+  EXPECT_EQ(match_labels(Strings{"4", "001", "2.0", "corgi"}, labels), (std::vector<Index>{4, 1, 2, 2}));
+  const Strings numbered{"1", "2", "10"};
+  EXPECT_EQ(match_labels(Strings{"1", "10"}, numbered), (std::vector<Index>{0, 2}));
+  EXPECT_THAT([&] { match_labels(Strings{"0", "1"}, numbered); }, fails_with("no label for \"0\""));
+}
+
+TEST(Labels, AllOfImageNetMatchesBySortedId) {
+  Strings ids;
+  for (int i = 999; i >= 0; --i) ids.push_back("n" + std::to_string(10000000 + i));
+  const Strings imagenet(1000, "tench, Tinca tinca");
+  EXPECT_EQ(match_labels(ids, imagenet)[1], 998);
+  ids.pop_back();
+  EXPECT_THAT([&] { match_labels(ids, imagenet); }, fails_with("994 more", "WordNet"));
+}
+
+TEST(Labels, UnknownAndAmbiguousNamesAreReportedTogether) {
+  const Strings classes{"crane", "yeti", "6"};
+  EXPECT_THAT([&] { match_labels(classes, labels); },
+              fails_with("\"crane\" could be", "1 or 4", "\"yeti\", \"6\""));
+}
+
+}  // namespace
+}  // namespace foveal::test
