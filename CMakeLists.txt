@@ -27,6 +27,7 @@ add_subdirectory(src/passes)
 add_subdirectory(src/runtime)
 add_subdirectory(src/backends)
 add_subdirectory(src/nn)
+add_subdirectory(src/models)
 
 if(NOT FOVEAL_ENGINE_ONLY)
   find_package(nlohmann_json REQUIRED)
