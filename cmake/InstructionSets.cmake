@@ -2,18 +2,18 @@
 # run time. Highway is used as headers alone, through its static target.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
-set(FOVEAL_FLAGS_baseline -DHWY_BROKEN_EMU128=0)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(FOVEAL_ISAS baseline sse4 avx2 avx512 avx512vnni)
-  set(FOVEAL_FLAGS_sse4 -msse4.2 -DHWY_DISABLE_PCLMUL_AES)
-  set(FOVEAL_FLAGS_avx2 ${FOVEAL_FLAGS_sse4} -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=znver3)
+  set(FOVEAL_ISAS baseline avx2 avx512 avx512vnni)
+  # SSSE3 is Highway 1.0's lowest x86 target. Its emulation below that takes a minute to compile.
+  set(FOVEAL_FLAGS_baseline -mssse3)
+  set(FOVEAL_FLAGS_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=znver3 -DHWY_DISABLE_PCLMUL_AES)
   set(FOVEAL_FLAGS_avx512 ${FOVEAL_FLAGS_avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512cd)
   set(FOVEAL_FLAGS_avx512vnni ${FOVEAL_FLAGS_avx512} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set(FOVEAL_ISAS baseline neon)
-  list(APPEND FOVEAL_FLAGS_baseline -DHWY_COMPILE_ONLY_EMU128)
+  set(FOVEAL_ISAS neon)
 else()
   set(FOVEAL_ISAS baseline)
+  set(FOVEAL_FLAGS_baseline -DHWY_BROKEN_EMU128=0)
 endif()
 
 # foveal_add_vector_sources(TARGET file...) compiles each file once per instruction set, with FOVEAL_ISA

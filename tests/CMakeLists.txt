@@ -14,6 +14,7 @@ function(foveal_add_test name)
 endfunction()
 
 add_subdirectory(core)
+add_subdirectory(backends)
 
 if(NOT FOVEAL_ENGINE_ONLY)
   add_subdirectory(image)

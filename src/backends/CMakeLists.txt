@@ -1,4 +1,10 @@
 foveal_add_layer(reference SOURCES reference/backend.cpp USES foveal_runtime)
 target_compile_options(foveal_reference PRIVATE -O2)
 
-foveal_add_layer(backends SOURCES select.cpp USES foveal_reference)
+foveal_add_layer(cpu
+  SOURCES cpu/attention.cpp cpu/backend.cpp cpu/elementwise.cpp cpu/left_operand.cpp cpu/product.cpp
+          cpu/reductions.cpp cpu/weights.cpp
+  USES foveal_runtime)
+foveal_add_vector_sources(foveal_cpu cpu/simd/routines.cpp)
+
+foveal_add_layer(backends SOURCES select.cpp USES foveal_cpu)

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <tuple>
 
-#include "backends/reference/backend.h"
+#include "backends/cpu/backend.h"
 #include "core/check.h"
 #include "core/isa.h"
 
@@ -23,7 +23,8 @@ std::shared_ptr<ConstantStore> select_backend(const Options& options) {
   const std::scoped_lock lock(mutex);
   auto& known = stores[{options.device, isa, options.precision, pool->size()}];
   std::shared_ptr<ConstantStore> store = known.lock();
-  if (!store) known = store = std::make_shared<ConstantStore>(reference::make_backend());
+  if (!store)
+    known = store = std::make_shared<ConstantStore>(cpu::make_backend(isa, options.precision, pool));
   return store;
 }
 

@@ -19,8 +19,7 @@ constexpr std::array kNames{FOVEAL_FOR_EACH_ISA(FOVEAL_NAME)};
 bool has_additions([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   switch (isa) {
-    case Isa::baseline: break;
-    case Isa::sse4: return __builtin_cpu_supports("sse4.2");
+    case Isa::baseline: return __builtin_cpu_supports("ssse3");
     case Isa::avx2:
       return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
              __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
@@ -48,6 +47,7 @@ std::vector<Isa> supported_isas() {
 
 Isa default_isa() {
   const std::vector<Isa> isas = supported_isas();
+  check(!isas.empty(), "this processor lacks SSSE3; in a virtual machine, choose a newer CPU type");
   const char* wanted = std::getenv("FOVEAL_ISA");
   if (wanted == nullptr || *wanted == '\0') return isas.back();
   for (const Isa isa : isas) {

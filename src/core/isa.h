@@ -6,9 +6,9 @@
 /// Calls X(name) for each instruction set that this build has code for, slowest first.
 /// cmake/InstructionSets.cmake holds their compiler flags.
 #if defined(__x86_64__)
-#define FOVEAL_FOR_EACH_ISA(X) X(baseline) X(sse4) X(avx2) X(avx512) X(avx512vnni)
+#define FOVEAL_FOR_EACH_ISA(X) X(baseline) X(avx2) X(avx512) X(avx512vnni)
 #elif defined(__aarch64__)
-#define FOVEAL_FOR_EACH_ISA(X) X(baseline) X(neon)
+#define FOVEAL_FOR_EACH_ISA(X) X(neon)
 #else
 #define FOVEAL_FOR_EACH_ISA(X) X(baseline)
 #endif

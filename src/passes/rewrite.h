@@ -21,11 +21,12 @@ struct Site {
   Value input(int slot) const { return value_of(node.inputs[slot]); }
 
   /// The node behind an input if it is of this kind and read only here, so that it can be absorbed.
+  /// A constant is never drawn into work that is done on every run.
   template <class Kind>
   const Node* absorbable(int slot) const {
     if (!sole_reader[slot]) return nullptr;
     const Node& producer = node_of(input(slot));
-    return producer.as<Kind>() != nullptr ? &producer : nullptr;
+    return producer.as<Kind>() != nullptr && producer.constant == node.constant ? &producer : nullptr;
   }
 };
 

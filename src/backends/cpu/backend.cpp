@@ -1,0 +1,57 @@
+#include "backends/cpu/backend.h"
+
+#include <array>
+#include <utility>
+
+#include "backends/cpu/kernels.h"
+#include "core/check.h"
+#include "runtime/host_backend.h"
+
+namespace foveal::cpu {
+namespace {
+
+#define FOVEAL_ADDRESS(isa) &isa::kRoutines,
+constexpr std::array kRoutinesByIsa{FOVEAL_FOR_EACH_ISA(FOVEAL_ADDRESS)};
+#undef FOVEAL_ADDRESS
+
+template <class Kind, class... Kinds>
+concept OneOf = (std::same_as<Kind, Kinds> || ...);
+
+class CpuBackend final : public HostBackend {
+ public:
+  CpuBackend(Isa isa, int precision, std::shared_ptr<ThreadPool> threads)
+      : HostBackend(std::move(threads)),
+        isa_(isa),
+        machine_{kRoutinesByIsa.at(static_cast<std::size_t>(isa)), &pool(), precision} {}
+
+  Engine describe() const override {
+    return {std::string(name_of(isa_)), machine_.products(machine_.precision).format, pool().size()};
+  }
+
+  Graph lower(const Graph& graph) const override { return pack_weights(machine_, graph); }
+
+  Kernel compile(const Graph& graph, const Node& node) const override {
+    const auto compile_op = [&]<class Kind>(const Kind& op) -> Kernel {
+      if constexpr (OneOf<Kind, op::Input, op::Constant, op::View>) {
+        fail("the CPU back end was given a node that needs no kernel");
+      } else if constexpr (OneOf<Kind, op::Permute, op::Slice, op::Broadcast>) {
+        return compile_copy(machine_, graph, node);
+      } else {
+        return cpu::compile(machine_, graph, node, op);
+      }
+    };
+    return std::visit(compile_op, node.op);
+  }
+
+ private:
+  Isa isa_;
+  Machine machine_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> make_backend(Isa isa, int precision, std::shared_ptr<ThreadPool> pool) {
+  return std::make_shared<CpuBackend>(isa, precision, std::move(pool));
+}
+
+}  // namespace foveal::cpu

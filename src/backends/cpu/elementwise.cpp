@@ -1,0 +1,128 @@
+// Kernels that make each element of the result from one element of each input.
+
+#include <array>
+#include <cstring>
+
+#include "backends/cpu/kernels.h"
+
+namespace foveal::cpu {
+namespace {
+
+/// The elements in one task, which fit the first-level cache.
+constexpr Index kPatchSize = 4096;
+
+/// A rectangle of the last two axes of a walk.
+struct Patch {
+  struct Source {
+    const float* data;
+    Index row_stride, column_stride;
+  };
+  std::array<Source, 3> sources;
+  float* out;
+  Index out_stride, rows, columns;
+};
+
+/// A kernel that calls visit(patch) for patches that cover the node's result.
+template <class Visit>
+Kernel over_patches(const Machine& machine, Walk walk, Index widest, Visit visit) {
+  if (walk.sizes.size() == 1) {
+    walk.sizes.insert(walk.sizes.begin(), 1);
+    for (Shape& strides : walk.strides) strides.insert(strides.begin(), 0);
+  }
+  const int outer_axes = static_cast<int>(walk.sizes.size()) - 2;
+  const Pieces columns = Pieces::even(walk.sizes.back(), widest, 16);
+  const Pieces rows =
+      Pieces::even(walk.sizes[outer_axes], kPatchSize / std::min(columns.size, columns.total));
+  const Index tasks = count_between(walk.sizes, 0, outer_axes) * rows.count() * columns.count();
+
+  return {[=, work = element_count(walk.sizes)](const Launch& launch) {
+    machine.for_each(tasks, work, [&](Index task, int) {
+      const Index column = task % columns.count();
+      const Index row = task / columns.count() % rows.count();
+      const Index outer = task / columns.count() / rows.count();
+      Patch patch{.out = launch.out() + (outer * rows.total + rows.begin(row)) * columns.total +
+                         columns.begin(column),
+                  .out_stride = columns.total,
+                  .rows = rows.length(row),
+                  .columns = columns.length(column)};
+      for (int slot = 0; slot < std::ssize(walk.strides); ++slot) {
+        const Shape& strides = walk.strides[slot];
+        Index offset =
+            walk.offset + rows.begin(row) * strides[outer_axes] + columns.begin(column) * strides.back();
+        Index rest = outer;
+        for (int axis = outer_axes - 1; axis >= 0; rest /= walk.sizes[axis--])
+          offset += rest % walk.sizes[axis] * strides[axis];
+        patch.sources[slot] = {launch.in(slot) + offset, strides[outer_axes], strides.back()};
+      }
+      visit(patch);
+    });
+  }};
+}
+
+void copy(const Patch& patch) {
+  const auto [from, row_stride, column_stride] = patch.sources[0];
+  const Index rows = patch.rows;
+  const Index columns = patch.columns;
+  if (column_stride == 1) {
+    for (Index row = 0; row < rows; ++row)
+      std::memcpy(patch.out + row * patch.out_stride, from + row * row_stride, columns * sizeof(float));
+  } else if (rows > columns) {
+    for (Index column = 0; column < columns; ++column) {
+      for (Index row = 0; row < rows; ++row)
+        patch.out[row * patch.out_stride + column] = from[row * row_stride + column * column_stride];
+    }
+  } else {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index column = 0; column < columns; ++column)
+        patch.out[row * patch.out_stride + column] = from[row * row_stride + column * column_stride];
+    }
+  }
+}
+
+}  // namespace
+
+Kernel compile_copy(const Machine& machine, const Graph& graph, const Node& node) {
+  const Walk walk = walk_of(graph, node);
+  const bool transposes = walk.strides[0].back() > 1;  // Square patches then keep both sides in cache.
+  return over_patches(machine, walk, transposes ? 64 : kPatchSize, copy);
+}
+
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Unary& op) {
+  Kernel kernel = over_patches(machine, walk_of(graph, node), kPatchSize, [=](const Patch& patch) {
+    machine.routines->apply(op.function, patch.sources[0].data, patch.columns, patch.out);
+  });
+  kernel.may_overwrite = 0;
+  return kernel;
+}
+
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Arithmetic& op) {
+  const std::size_t inputs = node.inputs.size();
+  Kernel kernel = over_patches(machine, walk_of(graph, node), kPatchSize, [=](const Patch& patch) {
+    for (Index row = 0; row < patch.rows; ++row) {
+      std::array<Run, 3> runs{};
+      for (std::size_t slot = 0; slot < inputs; ++slot) {
+        const Patch::Source& source = patch.sources[slot];
+        runs[slot] = {source.data + row * source.row_stride, source.column_stride == 0};
+      }
+      machine.routines->arithmetic(op, runs.data(), patch.columns, patch.out + row * patch.out_stride);
+    }
+  });
+  if (graph.input(node, 0).shape == node.shape) kernel.may_overwrite = 0;
+  return kernel;
+}
+
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Concat& op) {
+  const Around whole = around(node.shape, op.axis, op.axis + 1);
+  std::vector<Index> lengths;
+  lengths.reserve(node.inputs.size());
+  for (const NodeId input : node.inputs) lengths.push_back(graph[input].shape[op.axis] * whole.inner);
+  return {[=](const Launch& launch) {
+    machine.for_each(whole.outer, whole.outer * whole.middle * whole.inner, [&](Index outer, int) {
+      float* out = launch.out() + outer * whole.middle * whole.inner;
+      for (int slot = 0; slot < std::ssize(lengths); ++slot)
+        out = std::copy_n(launch.in(slot) + outer * lengths[slot], lengths[slot], out);
+    });
+  }};
+}
+
+}  // namespace foveal::cpu

@@ -1,0 +1,121 @@
+#include "backends/cpu/left_operand.h"
+
+namespace foveal::cpu {
+namespace {
+
+using op::Product;
+
+/// Enough rows to repay fetching a panel, and few enough for the cache.
+constexpr Index kBlockRows = 264;
+constexpr float kOne = 1;
+
+}  // namespace
+
+LeftOperand::LeftOperand(const ProductRoutines& routines, const Graph& graph, const Node& node)
+    : routines_(&routines),
+      sliding_(sliding_of(graph, node)),
+      linear_(!node.as<Product>()->window),
+      norm_eps_(node.as<Product>()->norm_eps),
+      bands_(Pieces::even(sliding_.out_height, kBlockRows / sliding_.out_width,
+                          linear_ ? routines.tile_rows : 1)),
+      part_rows_(linear_ ? 2 * routines.tile_rows : bands_.size),
+      image_stride_(sliding_.pixels() * sliding_.channels),
+      row_stride_(sliding_.width * sliding_.channels),
+      pixel_stride_(sliding_.channels) {
+  Sliding& s = sliding_;
+  Product::Window& window = s.window;
+  const bool as_it_is = routines.element_bytes == sizeof(float) && window.padding == 0 &&
+                        window.groups == 1 && !node.has(Product::input_gate) && !node.has(Product::norm_gain);
+  if (window.kernel_height == 1 && window.kernel_width == 1 && window.padding == 0) {
+    row_stride_ *= window.stride;
+    pixel_stride_ *= window.stride;
+    s.height = s.out_height;
+    s.width = s.out_width;
+    window.stride = 1;
+  }
+
+  Index pixel_bytes = pixel_stride_ * Index{sizeof(float)};
+  segment_stride_ = row_stride_ * Index{sizeof(float)};
+  if (!as_it_is) {
+    pixel_bytes = s.channels / window.groups * routines.element_bytes;
+    segment_stride_ = linear_ ? padded_stride(pixel_bytes) : (s.width + 2 * window.padding) * pixel_bytes;
+    scales_bytes_ = round_up(linear_ ? bands_.size * Index{sizeof(float)} : 1, kSlack);
+    const Index input_rows = (bands_.size - 1) * window.stride + window.kernel_height;
+    block_bytes_ = scales_bytes_ + round_up(input_rows * segment_stride_, kSlack) + kSlack;
+  }
+  for (Index row = 0; row < bands_.size; ++row) {
+    for (Index column = 0; column < s.out_width; ++column) {
+      row_offsets_.push_back((row * segment_stride_ + column * pixel_bytes) * window.stride);
+    }
+  }
+}
+
+LeftOperand::Block LeftOperand::block(Index index) const {
+  const Index groups = sliding_.window.groups;
+  const Index band = index / groups % bands_.count();
+  const Index image = index / groups / bands_.count();
+  return {.image = image,
+          .group = index % groups,
+          .band = band,
+          .first_row = image * sliding_.out_pixels() + bands_.begin(band) * sliding_.out_width,
+          .rows = bands_.length(band) * sliding_.out_width};
+}
+
+/// The first input row that the block reads, padding aside.
+const float* LeftOperand::source(const Launch& launch, const Block& block) const {
+  const Product::Window& window = sliding_.window;
+  const Index row =
+      std::clamp<Index>(bands_.begin(block.band) * window.stride - window.padding, 0, sliding_.height - 1);
+  return launch.in(Product::x) + block.image * image_stride_ + row * row_stride_ +
+         block.group * (sliding_.channels / window.groups);
+}
+
+void LeftOperand::pack(const Launch& launch, const Block& block, Index part, std::byte* packed) const {
+  if (!linear_) return pack_band(launch, block, packed);
+  const Index first = part * part_rows_;
+  const Index rows = std::min(part_rows_, block.rows - first);
+  if (rows <= 0) return;
+  routines_->pack_rows({source(launch, block) + first * row_stride_, rows, sliding_.channels, row_stride_},
+                       {launch.in(Product::norm_gain), launch.in(Product::norm_bias), norm_eps_},
+                       {packed + scales_bytes_ + first * segment_stride_, segment_stride_,
+                        reinterpret_cast<float*>(packed) + first});
+}
+
+void LeftOperand::pack_band(const Launch& launch, const Block& block, std::byte* packed) const {
+  const Sliding& s = sliding_;
+  const Index channels = s.channels / s.window.groups;
+  const Index begin = bands_.begin(block.band) * s.window.stride - s.window.padding;
+  const Index length = (bands_.length(block.band) - 1) * s.window.stride + s.window.kernel_height;
+  const Index top = std::clamp<Index>(-begin, 0, length);
+  const Index bottom = std::clamp<Index>(begin + length - s.height, 0, length - top);
+  const float* gate = launch.in(Product::input_gate);
+  const Band band{
+      .data = source(launch, block),
+      .rows = length - top - bottom,
+      .columns = s.width,
+      .channels = channels,
+      .row_stride = row_stride_,
+      .pixel_stride = pixel_stride_,
+      .top = top,
+      .bottom = bottom,
+      .left = s.window.padding,
+      .right = s.window.padding,
+      .gate = gate != nullptr ? gate + block.image * s.channels + block.group * channels : nullptr,
+      .taps = s.window.kernel_height * s.window.kernel_width};
+  *reinterpret_cast<float*>(packed) = routines_->pack_band(band, packed + scales_bytes_);
+}
+
+Multiply LeftOperand::job(const Launch& launch, const Block& block, const std::byte* packed) const {
+  const bool as_it_is = block_bytes_ == 0;
+  return {
+      .left = as_it_is ? reinterpret_cast<const std::byte*>(source(launch, block)) : packed + scales_bytes_,
+      .row_offsets = row_offsets_.data(),
+      .row_scales = as_it_is ? &kOne : reinterpret_cast<const float*>(packed),
+      .scale_stride = linear_ && !as_it_is ? 1 : 0,
+      .rows = block.rows,
+      .segments = sliding_.window.kernel_height,
+      .segment_length = sliding_.depth() / sliding_.window.kernel_height,
+      .segment_stride = segment_stride_};
+}
+
+}  // namespace foveal::cpu

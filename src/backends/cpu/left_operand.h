@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/kernels.h"
+
+namespace foveal::cpu {
+
+/// The input of a Product as the rows of a matrix, in blocks that are packed one at a time and fit the
+/// second-level cache. The blocks follow from the shapes alone, because their scales shape the result.
+///
+/// A linear layer's block is a run of rows. A convolution's is a band of output rows of one image and one
+/// group. No window is ever copied out: a row of the matrix is a window's place in the padded band.
+class LeftOperand {
+ public:
+  LeftOperand(const ProductRoutines& routines, const Graph& graph, const Node& node);
+
+  struct Block {
+    Index image, group, band;
+    /// Of the result, with its pixels as rows.
+    Index first_row, rows;
+  };
+
+  Index blocks() const { return sliding_.batch * bands_.count() * sliding_.window.groups; }
+  Index bands() const { return bands_.count(); }
+  Block block(Index index) const;
+
+  /// The room that a packed block takes, which is 0 if the input is read as it is.
+  Index block_bytes() const { return block_bytes_; }
+  /// A block is packed in this many parts, which threads may share.
+  Index parts() const { return divide_up(bands_.size, part_rows_); }
+  void pack(const Launch& launch, const Block& block, Index part, std::byte* packed) const;
+
+  /// A job with its left operand filled in.
+  Multiply job(const Launch& launch, const Block& block, const std::byte* packed) const;
+
+ private:
+  void pack_band(const Launch& launch, const Block& block, std::byte* packed) const;
+  const float* source(const Launch& launch, const Block& block) const;
+
+  const ProductRoutines* routines_;
+  Sliding sliding_;
+  bool linear_;
+  float norm_eps_;
+  /// Output rows, of one image.
+  Pieces bands_;
+  Index part_rows_;
+  /// In the input, in floats. A strided 1×1 convolution steps over the pixels that it does not read.
+  Index image_stride_, row_stride_, pixel_stride_;
+  /// In the operand, in bytes.
+  Index segment_stride_ = 0;
+  std::vector<Index> row_offsets_;
+  /// A packed block starts with its scales.
+  Index scales_bytes_ = 0;
+  Index block_bytes_ = 0;
+};
+
+}  // namespace foveal::cpu

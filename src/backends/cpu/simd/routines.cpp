@@ -1,0 +1,33 @@
+#include "backends/cpu/routines.h"
+
+#include "backends/cpu/simd/pack.h"
+#include "backends/cpu/simd/rows.h"
+#include "backends/cpu/simd/tile.h"
+
+namespace foveal::cpu::FOVEAL_ISA {
+
+template <class Dot>
+constexpr ProductRoutines kProduct{.format = Dot::kName,
+                                   .element_bytes = sizeof(typename Dot::Element),
+                                   .lanes = kLanes,
+                                   .tile_rows = Dot::kRows,
+                                   .panel_width = kPanelWidth<Dot>,
+                                   .panel_bytes = panel_bytes<Dot>,
+                                   .pack_transposed = pack_transposed<Dot>,
+                                   .pack_panel = pack_panel<Dot>,
+                                   .pack_rows = pack_rows<Dot>,
+                                   .pack_band = pack_band<Dot>,
+                                   .pack_softmax = pack_softmax<Dot>,
+                                   .multiply = multiply<Dot>};
+
+constinit const Routines kRoutines{.float32 = kProduct<Float32>,
+                                   .int16 = kProduct<Int16>,
+                                   .apply = apply,
+                                   .arithmetic = arithmetic,
+                                   .sum = sum,
+                                   .sum_columns = sum_columns,
+                                   .softmax = softmax,
+                                   .layer_norm = layer_norm,
+                                   .pool = pool};
+
+}  // namespace foveal::cpu::FOVEAL_ISA

@@ -1,0 +1,161 @@
+#pragma once
+
+#include "backends/cpu/routines.h"
+#include "backends/cpu/simd/functions.h"
+
+/// The routines that are bound by memory rather than by arithmetic.
+namespace foveal::cpu::FOVEAL_ISA {
+
+/// y = function(x) for each row, with x's stride. They may be the same memory.
+inline void apply_to_rows(Function function, const Matrix& x, float* y) {
+  with_function(function, [&](auto f) FOVEAL_INLINE {
+    const Matrix m = x;
+    for (Index row = 0; row < m.rows; ++row) {
+      const Index first = row * m.stride;
+      along(m.columns, [&](auto at) FOVEAL_INLINE { at.store(f(at.load(m.data + first)), y + first); });
+    }
+  });
+}
+
+inline void apply(Function function, const float* x, Index count, float* y) {
+  apply_to_rows(function, {x, 1, count, 0}, y);
+}
+
+inline void arithmetic(op::Arithmetic op, const Run* inputs, Index count, float* y) {
+  const Run a = inputs[0];
+  const Run b = inputs[1];
+  const auto read = [](Run run, auto at)
+                        FOVEAL_INLINE { return run.repeated ? splat(*run.data) : at.load(run.data); };
+  const auto combine = [&](auto f) FOVEAL_INLINE {
+    along(count, [&](auto at) FOVEAL_INLINE { at.store(f(read(a, at), read(b, at), at), y); });
+  };
+  switch (op.kind) {
+    case op::Arithmetic::add: combine([](Floats u, Floats v, auto) FOVEAL_INLINE { return u + v; }); break;
+    case op::Arithmetic::subtract:
+      combine([](Floats u, Floats v, auto) FOVEAL_INLINE { return u - v; });
+      break;
+    case op::Arithmetic::multiply:
+      combine([](Floats u, Floats v, auto) FOVEAL_INLINE { return u * v; });
+      break;
+    case op::Arithmetic::divide: combine([](Floats u, Floats v, auto) FOVEAL_INLINE { return u / v; }); break;
+    case op::Arithmetic::multiply_add:
+      combine([&, c = inputs[2]](Floats u, Floats v, auto at)
+                  FOVEAL_INLINE { return hn::MulAdd(u, v, read(c, at)); });
+      break;
+  }
+  if (op.then != Function::identity) apply(op.then, y, count, y);
+}
+
+/// Long sums go piece by piece, so that rounding errors do not pile up.
+inline constexpr Index kPiece = 256;
+
+inline float sum(Function each, const float* x, Index count) {
+  double total = 0;
+  with_function(each, [&](auto f) FOVEAL_INLINE {
+    for (Index first = 0; first < count; first += kPiece * kLanes) {
+      total += sum_along(HWY_MIN(kPiece * kLanes, count - first),
+                         [&](auto at) FOVEAL_INLINE { return f(at.load(x + first)); });
+    }
+  });
+  return static_cast<float>(total);
+}
+
+/// Adds each(x) down the columns to `sums`.
+inline void add_columns(Function each, const Matrix& x, float* sums) {
+  with_function(each, [&](auto f) FOVEAL_INLINE {
+    const Matrix m = x;
+    along(m.columns, [&](auto at) FOVEAL_INLINE {
+      Floats total = zeros();
+      for (Index row = 0; row < m.rows; ++row) total += f(at.load(m.data + row * m.stride));
+      at.store(at.load(sums) + total, sums);
+    });
+  });
+}
+
+inline void sum_columns(Function each, const Matrix& x, float factor, float* y) {
+  constexpr Index kRowsAtOnce = 8;  // As many streams as the cache and the prefetchers follow well.
+  for (Index column = 0; column < x.columns; column += kPiece) {
+    const Index columns = HWY_MIN(kPiece, x.columns - column);
+    double totals[kPiece];
+    for (Index i = 0; i < columns; ++i) totals[i] = 0;
+    for (Index first = 0; first < x.rows; first += kPiece) {
+      float sums[kPiece];
+      std::memset(sums, 0, columns * sizeof(float));
+      const Index end = HWY_MIN(first + kPiece, x.rows);
+      for (Index row = first; row < end; row += kRowsAtOnce) {
+        add_columns(each,
+                    {x.data + row * x.stride + column, HWY_MIN(kRowsAtOnce, end - row), columns, x.stride},
+                    sums);
+      }
+      for (Index i = 0; i < columns; ++i) totals[i] += sums[i];
+    }
+    for (Index i = 0; i < columns; ++i) y[column + i] = static_cast<float>(totals[i] * factor);
+  }
+}
+
+/// Returns a function from a place in the row to exp(factor × (x − max x)) there. The factor is positive.
+HWY_INLINE auto exponentials(const float* row, Index count, float factor) {
+  const Floats lowest = splat(-__builtin_inff());
+  const auto larger = [](Floats a, Floats b) FOVEAL_INLINE { return hn::Max(a, b); };
+  const auto step = [&](Floats most, auto at)
+                        FOVEAL_INLINE { return larger(most, at.keep(at.load(row), lowest)); };
+  const Floats largest = hn::MaxOfLanes(kFloats, fold(count, lowest, step, larger));
+  return [=, slope = splat(factor * kLog2e)](auto at)
+             FOVEAL_INLINE { return exp2_of_negative((at.load(row) - largest) * slope); };
+}
+
+inline void softmax(const Matrix& x, float* y) {
+  for (Index row = 0; row < x.rows; ++row, y += x.stride) {
+    const auto exponential = exponentials(x.data + row * x.stride, x.columns, 1);
+    const Floats total = splat(sum_along(x.columns, [&](auto at) FOVEAL_INLINE {
+      const Floats e = exponential(at);
+      at.store(e, y);
+      return e;
+    }));
+    along(x.columns, [&](auto at) FOVEAL_INLINE { at.store(at.load(y) / total, y); });
+  }
+}
+
+/// Returns a function from a place in the row to the LayerNorm of the row there.
+HWY_INLINE auto normalized(const float* row, Index count, const Norm& norm) {
+  const auto width = static_cast<float>(count);
+  const Floats mean = splat(sum_along(count, [&](auto at) FOVEAL_INLINE { return at.load(row); }) / width);
+  const float squares = sum_along(count, [&](auto at) FOVEAL_INLINE {
+    const Floats centred = at.load(row) - mean;
+    return centred * centred;
+  });
+  const Floats factor = splat(1 / __builtin_sqrtf(squares / width + norm.eps));
+  return [=, gain = norm.gain, bias = norm.bias](auto at) FOVEAL_INLINE {
+    return hn::MulAdd((at.load(row) - mean) * factor, at.load(gain), at.load(bias));
+  };
+}
+
+inline void layer_norm(const Matrix& x, const Norm& norm, float* y) {
+  for (Index row = 0; row < x.rows; ++row, y += x.stride) {
+    const auto value = normalized(x.data + row * x.stride, x.columns, norm);
+    along(x.columns, [&](auto at) FOVEAL_INLINE { at.store(value(at), y); });
+  }
+}
+
+inline void pool(op::Pool::Kind kind, const float* corner, Index rows, Index columns, Index row_stride,
+                 Index channels, float* y) {
+  const auto reduce = [&](float start, float factor, auto merge) FOVEAL_INLINE {
+    along(channels, [&](auto at) FOVEAL_INLINE {
+      Floats total = splat(start);
+      for (Index row = 0; row < rows; ++row) {
+        Floats part = at.load(corner + row * row_stride);
+        for (Index column = 1; column < columns; ++column)
+          part = merge(part, at.load(corner + row * row_stride + column * channels));
+        total = merge(total, part);
+      }
+      at.store(total * splat(factor), y);
+    });
+  };
+  if (kind == op::Pool::maximum) {
+    reduce(-__builtin_inff(), 1, [](Floats a, Floats b) FOVEAL_INLINE { return hn::Max(a, b); });
+  } else {
+    reduce(0, 1 / static_cast<float>(rows * columns), [](Floats a, Floats b) FOVEAL_INLINE { return a + b; });
+  }
+}
+
+}  // namespace foveal::cpu::FOVEAL_ISA

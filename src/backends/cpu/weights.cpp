@@ -1,0 +1,61 @@
+#include "backends/cpu/kernels.h"
+#include "passes/rewrite.h"
+
+namespace foveal::cpu {
+namespace {
+
+/// Joins narrow groups until they fill a vector, by giving their weights zeros off the diagonal.
+Value join_groups(Value weight, op::Product::Window& window) {
+  constexpr Index kUsefulWidth = 16;
+  const Index outputs = weight.size(0);
+  const Index width = outputs / window.groups;
+  Index joined = std::max<Index>(kUsefulWidth / width, 1);
+  while (window.groups % joined != 0) --joined;
+  if (joined == 1) return weight;
+
+  Tensor diagonal = Tensor::filled({outputs, 1, joined, 1}, 0);
+  for (Index output = 0; output < outputs; ++output)
+    diagonal.data()[output * joined + output / width % joined] = 1;
+  window.groups /= joined;
+  const Value spread = weight.reshape({outputs, -1, 1, weight.size(3)}) * Parameter(diagonal);
+  return spread.reshape({outputs, window.kernel_height, window.kernel_width, -1});
+}
+
+}  // namespace
+
+PanelLayout::PanelLayout(const ProductRoutines& routines, const Shape& weight, Index group_count)
+    : groups(group_count),
+      columns{weight[0] / groups, routines.panel_width},
+      segments(weight.size() == 4 ? weight[1] : 1),
+      segment_length(element_count(weight) / weight[0] / segments),
+      panel_bytes(routines.panel_bytes(segments, segment_length)) {}
+
+Graph pack_weights(const Machine& machine, const Graph& graph) {
+  return rewrite(graph, [&](Site& site) -> std::optional<Value> {
+    auto* product = std::get_if<op::Product>(&site.node.op);
+    if (product == nullptr) return std::nullopt;
+    Value weight = site.input(op::Product::weight);
+    if (product->window) weight = join_groups(weight, *product->window);
+    const op::PackWeight pack{machine.precision_of(site.node), product->window ? product->window->groups : 1};
+    const PanelLayout layout(machine.products(pack.precision), weight.shape(), pack.groups);
+    const auto bytes = static_cast<std::size_t>(layout.count() * layout.panel_bytes);
+    site.node.inputs[op::Product::weight] = id_of(add({pack, {id_of(weight)}, weight.shape(), bytes}));
+    return std::nullopt;
+  });
+}
+
+Kernel compile(const Machine& machine, const Graph& /*graph*/, const Node& node, const op::PackWeight& op) {
+  const ProductRoutines* routines = &machine.products(op.precision);
+  const PanelLayout layout(*routines, node.shape, op.groups);
+  return {[=, work = element_count(node.shape)](const Launch& launch) {
+    machine.for_each(layout.count(), work, [&](Index panel, int) {
+      const Index piece = panel % layout.columns.count();
+      const Index first = panel / layout.columns.count() * layout.columns.total + layout.columns.begin(piece);
+      const Index depth = layout.segments * layout.segment_length;
+      routines->pack_transposed({launch.in(0) + first * depth, layout.columns.length(piece), depth, depth},
+                                layout.segments, launch.output + panel * layout.panel_bytes);
+    });
+  }};
+}
+
+}  // namespace foveal::cpu

@@ -1,0 +1,227 @@
+#include "backends/cases.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "support/run_graph.h"
+
+namespace foveal::test {
+namespace {
+
+Value weight(const Shape& shape) {
+  return Parameter::normal(
+      shape, 1 / std::sqrt(static_cast<float>(element_count(shape)) / static_cast<float>(shape[0])));
+}
+Value offset(const Shape& shape) { return Parameter::normal(shape, 0.5F); }
+Value gain(const Shape& shape) { return offset(shape) * 0.5F + 1; }
+
+Value dense(Value x, Index out) { return linear(x, weight({out, x.size(-1)}), offset({out})); }
+Value norm(Value x) { return layer_norm(x, gain({x.size(-1)}), offset({x.size(-1)}), 1e-5F); }
+Value conv(Value x, Index out, Index kernel, ConvOptions options = {}) {
+  return conv2d(x, weight({out, x.size(1) / options.groups, kernel, kernel}), offset({out}), options);
+}
+Value batch_norm(Value x) { return x * gain({x.size(1), 1, 1}) + offset({x.size(1), 1, 1}); }
+
+Value excite(Value x) {
+  return x * dense(dense(x.mean({2, 3}), 5).relu(), x.size(1)).sigmoid().reshape({x.size(0), -1, 1, 1});
+}
+Value gct(Value x) {
+  const Value s = (x.square().sum({2, 3}, true) + 1e-5F).sqrt();
+  return x * (1 + (gain({x.size(1), 1, 1}) * s / (s.square().mean({1}, true) + 1e-5F).sqrt()).tanh());
+}
+Value encoder_block(Value x, Index heads) {
+  const Index width = x.size(2);
+  const Value qkv = dense(norm(x), 3 * width);
+  const auto part = [&](Index i) { return qkv.slice(2, i * width, (i + 1) * width); };
+  x = x + dense(attention(part(0), part(1), part(2), heads), width) * gain({width});
+  return x + dense(dense(norm(x), 2 * width).gelu(), width);
+}
+
+class Table {
+ public:
+  void add(std::string name, const std::vector<Shape>& shapes,
+           const std::function<Values(const Values&)>& function) {
+    manual_seed(cases.size());
+    cases.push_back({std::move(name), trace(shapes, function)});
+  }
+  void add(std::string name, const Shape& shape, const std::function<Value(Value)>& function) {
+    add(std::move(name), std::vector<Shape>{shape}, [&](const Values& x) { return Values{function(x[0])}; });
+  }
+
+  std::vector<Case> cases;
+};
+
+void add_movement(Table& table) {
+  table.add("identity", {3, 5}, [](Value x) { return x; });
+  table.add("reshape", {3, 5, 4}, [](Value x) { return x.relu().reshape({-1, 6}); });
+  table.add("transpose", {2, 131, 77}, [](Value x) { return x.permute({0, 2, 1}); });
+  table.add("patchify", {2, 3, 12, 8},
+            [](Value x) { return x.reshape({2, 3, 3, 4, 2, 4}).permute({0, 2, 4, 1, 3, 5}); });
+  table.add("slices", {4, 9, 35}, [](Value x) { return x.slice(0, 1, 4).slice(2, 3, 30).select(1, -2); });
+  table.add("slice_one_column", {50, 7}, [](Value x) { return x.select(1, 4); });
+  table.add("broadcast", {5, 1, 3, 1}, [](Value x) { return x.broadcast_to({2, 5, 4, 3, 19}); });
+  for (const int axis : {0, 1, 2}) {
+    table.add(fmt::format("concat_{}", axis), {3, 4, 5},
+              [=](Value x) { return concat({x.abs(), x.slice(axis, 1, 3), x}, axis); });
+  }
+  table.add("several_outputs", {{4, 6}, {6}}, [](const Values& x) {
+    const Value sum = x[0] + x[1];
+    return Values{sum, sum.reshape({24}), x[1], gain({3}), sum.relu()};
+  });
+}
+
+void add_elementwise(Table& table) {
+  for (int i = 1; i <= static_cast<int>(Function::square); ++i) {
+    const auto function = static_cast<Function>(i);
+    for (const int scale : {-10, 2, 6}) {
+      table.add(fmt::format("function_{}_range_{}", i, scale + 10), {3, 7001}, [=](Value x) {
+        return ((function == Function::sqrt ? x.abs() : x) * std::exp2f(static_cast<float>(scale)))
+            .apply(function);
+      });
+    }
+  }
+  const std::vector<std::vector<Shape>> pairs{{{2, 9, 37}, {2, 9, 37}},     {{2, 9, 37}, {37}},
+                                              {{2, 1, 37}, {9, 1}},         {{}, {20000}},
+                                              {{3, 5, 7, 7}, {3, 5, 1, 1}}, {{1}, {1, 1}}};
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    table.add(fmt::format("arithmetic_{}", i), pairs[i], [](const Values& x) {
+      return Values{x[0] + x[1], x[1] - x[0], x[0] / (x[1].abs() + 1), (x[0] * x[1] + x[1]).silu()};
+    });
+  }
+}
+
+void add_reductions(Table& table) {
+  table.add("sums", std::vector<Shape>{{3, 21, 5, 37}}, [](const Values& x) {
+    return Values{x[0].sum({0}), x[0].mean({1, 2}, true), x[0].abs().sum({-1}), x[0].square().mean({0, 2, 3}),
+                  x[0].abs().sum({0, 1, 2, 3})};
+  });
+  table.add("long_sums", std::vector<Shape>{{40000, 3}},
+            [](const Values& x) { return Values{x[0].square().sum({0}), x[0].abs().mean({0, 1})}; });
+  table.add("wide_sum", {3, 700}, [](Value x) { return x.sum({0}); });
+  for (const Index width : {1, 7, 64, 1000}) {
+    table.add(fmt::format("softmax_{}", width), {2, 11, width}, [](Value x) { return (x * 8).softmax(); });
+    table.add(fmt::format("layer_norm_{}", width), {2, 11, width}, [](Value x) { return norm(x + 5); });
+  }
+  for (const PoolOptions& options :
+       std::vector<PoolOptions>{{3, 2, 1}, {2, 2, 0, true}, {3, 2, 1, true}, {1, 3}}) {
+    table.add(
+        fmt::format("pool_{}_{}_{}_{}", options.kernel, options.stride, options.padding, options.ceil_mode),
+        std::vector<Shape>{{2, 19, 9, 12}},
+        [=](const Values& x) { return Values{max_pool2d(x[0], options), avg_pool2d(x[0], options)}; });
+  }
+}
+
+void add_linear(Table& table) {
+  const std::vector<Shape> sizes{{1, 1, 1},   {1, 300, 70},  {2, 7, 3},     {3, 16, 24},   {4, 5, 40},
+                                 {5, 64, 56}, {13, 33, 129}, {197, 96, 80}, {7, 3073, 17}, {2500, 9, 20}};
+  for (const Shape& size : sizes) {
+    table.add(fmt::format("linear_{}x{}x{}", size[0], size[1], size[2]), {size[0], size[1]},
+              [&](Value x) { return dense(x, size[2]); });
+  }
+  table.add("linear_of_a_vector", {21}, [](Value x) { return linear(x, weight({5, 21})); });
+  table.add("linear_of_live_weights", {{9, 30}, {21, 30}, {21}},
+            [](const Values& x) { return Values{linear(x[0], x[1], x[2])}; });
+  table.add("linear_of_aligned_operands", {12, 2000},
+            [](Value x) { return linear(x.abs() + 3, x.abs() + 3); });
+  table.add("linear_of_one_spike", {12, 40},
+            [](Value x) { return dense(concat({x, x.slice(1, 0, 1) * 1e4F}, 1), 9); });
+  table.add("linear_of_zeros", {3, 20}, [](Value x) { return dense(x * 0, 9); });
+  table.add("linear_of_tiny_values", {3, 20}, [](Value x) { return linear(x * 1e-9F, weight({9, 20})); });
+  table.add("linear_on_constants", {5, 12}, [](Value x) { return x + dense(norm(offset({5, 30})), 12); });
+  table.add("linear_folded", {2, 9, 30}, [](Value x) {
+    return (linear(x, weight({21, 30})) - offset({21})) / gain({1, 21}) * 2 + offset({1, 1, 21});
+  });
+  table.add("linear_not_folded", {9, 30}, [](Value x) { return 1 - dense(x, 9) * gain({9, 1}); });
+  for (const Function function : {Function::relu, Function::gelu, Function::tanh}) {
+    table.add(fmt::format("linear_fused_{}", static_cast<int>(function)), {2, 150, 37}, [=](Value x) {
+      const Value y = dense(x, 37);
+      return dense((dense(norm(y), 37) + x.abs()).apply(function), 37) + y;
+    });
+  }
+  table.add("residual_is_the_input", {300, 48},
+            [](Value x) { return (dense(x.abs(), 48) + x.abs()).square().sum({1}); });
+}
+
+void add_attention(Table& table) {
+  // Batch, queries, keys, heads, and the key and value widths of a head.
+  const std::vector<Shape> sizes{{1, 1, 1, 1, 1, 1},       {4, 3, 3, 1, 4, 5},      {2, 50, 50, 4, 32, 32},
+                                 {1, 197, 197, 2, 64, 64}, {2, 1, 77, 3, 72, 7},    {1, 5, 9, 1, 2000, 2000},
+                                 {1, 40, 700, 1, 16, 24},  {3, 17, 17, 2, 128, 128}};
+  for (const Shape& s : sizes) {
+    table.add(fmt::format("attention_{}x{}_width_{}", s[1], s[2], s[4]),
+              {{s[0], s[1], s[3] * s[4]}, {s[0], s[2], s[3] * s[4]}, {s[0], s[2], s[3] * s[5]}},
+              [&](const Values& x) { return Values{attention(x[0] * 2, x[1], x[2], s[3])}; });
+  }
+  const auto two_blocks = [](Value x) { return norm(encoder_block(encoder_block(x, 2), 3)); };
+  table.add("encoder", {2, 23, 48}, two_blocks);
+  table.add("encoder_class_token", {2, 23, 48}, [&](Value x) { return two_blocks(x).select(1, 0); });
+  table.add("encoder_two_tokens", {2, 23, 48}, [&](Value x) {
+    const Value y = two_blocks(x + offset({23, 48}));
+    return y.select(1, 3) + y.select(1, 5).softmax();
+  });
+}
+
+void add_convolutions(Table& table) {
+  struct Layer {
+    Shape input;
+    Index out, kernel;
+    ConvOptions options;
+  };
+  const std::vector<Layer> layers{{{2, 7, 1, 1}, 5, 1},
+                                  {{2, 7, 1, 1}, 5, 3, {1, 1}},
+                                  {{2, 32, 9, 11}, 70, 1},
+                                  {{1, 24, 9, 11}, 16, 1, {2}},
+                                  {{2, 3, 45, 39}, 20, 7, {2, 3}},
+                                  {{1, 16, 60, 50}, 16, 3, {1, 1}},
+                                  {{3, 33, 14, 13}, 18, 3, {2, 1}},
+                                  {{2, 3, 16, 24}, 40, 8, {8}},
+                                  {{1, 5, 7, 300}, 8, 3},
+                                  {{2, 4, 3, 150}, 6, 1, {1, 3}},
+                                  {{2, 32, 8, 8}, 32, 3, {1, 1, 8}},
+                                  {{1, 21, 8, 8}, 21, 3, {2, 1, 21}},
+                                  {{2, 6, 8, 8}, 80, 3, {1, 0, 2}},
+                                  {{2, 64, 7, 7}, 96, 3, {1, 1}},
+                                  {{1, 40, 29, 30}, 24, 3, {1, 1}}};
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const Layer& layer = layers[i];
+    table.add(fmt::format("conv_{}", i), layer.input,
+              [&](Value x) { return conv(x, layer.out, layer.kernel, layer.options); });
+  }
+  table.add("conv_oblong", {2, 5, 9, 12},
+            [](Value x) { return conv2d(x, weight({6, 5, 2, 5}), {}, {1, 1}); });
+  table.add("conv_of_aligned_operands", {1, 64, 3, 3},
+            [](Value x) { return conv2d(x.abs() + 9, x.abs() + 9, {}, {1, 1}); });
+  table.add("channels_last_throughout", {2, 6, 9, 10}, [](Value x) {
+    const Value y = conv(x, 12, 3, {1, 1});
+    return conv(concat({y.slice(1, 2, 9), x, y.sum({1}, true)}, 1) - y.mean({1, 2}, true), 5, 1)
+        .slice(3, 1, 4);
+  });
+  table.add("gates_alone", {2, 7, 9, 10}, [](Value x) { return excite(gct(x)); });
+  table.add("se_bottleneck", {2, 24, 30, 20}, [](Value x) {
+    const Value shortcut = batch_norm(conv(x, 40, 1));
+    const Value y = batch_norm(conv(batch_norm(conv(x, 16, 3, {1, 1})).relu(), 40, 1));
+    return (excite(y) + shortcut).relu().mean({2, 3});
+  });
+  table.add("se_basic", {2, 24, 10, 9}, [](Value x) { return (excite(conv(x, 24, 3, {1, 1})) + x).relu(); });
+  table.add("gct_chain", {2, 3, 40, 36}, [](Value x) {
+    const Value y = max_pool2d(conv(gct(x), 32, 3, {1, 1}).relu(), {3, 2, 1});
+    const Value z = conv(gct(conv(gct(y), 20, 1).relu()), 32, 3, {1, 1, 4});
+    return conv(gct((z + y).relu()), 9, 1, {2});
+  });
+}
+
+}  // namespace
+
+const std::vector<Case>& cases() {
+  static const std::vector<Case> all = [] {
+    Table table;
+    for (const auto add :
+         {add_movement, add_elementwise, add_reductions, add_linear, add_attention, add_convolutions})
+      add(table);
+    return std::move(table.cases);
+  }();
+  return all;
+}
+
+}  // namespace foveal::test

@@ -1,0 +1,94 @@
+// The table of cases on every back end, against the reference with no pass run.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backends/cases.h"
+#include "backends/cpu/backend.h"
+#include "backends/reference/backend.h"
+#include "graph/geometry.h"
+#include "support/expect.h"
+#include "support/run_graph.h"
+
+namespace foveal::test {
+namespace {
+
+struct Target {
+  std::string name;
+  std::function<std::shared_ptr<Backend>(int threads)> make;
+  /// For cases with a product. All others must be right to 32 bits.
+  double tolerance;
+};
+
+std::ostream& operator<<(std::ostream& out, const Target& target) { return out << target.name; }
+
+constexpr double kTolerance32 = 1e-5;
+
+std::vector<Target> targets() {
+  std::vector<Target> all{{"reference", [](int) { return reference::make_backend(); }, kTolerance32}};
+  for (const Isa isa : supported_isas()) {
+    for (const int precision : {32, 16}) {
+      const auto make = [=](int threads) {
+        return cpu::make_backend(isa, precision, ThreadPool::shared(threads));
+      };
+      all.push_back(
+          {fmt::format("{}_{}", name_of(isa), precision), make, precision == 32 ? kTolerance32 : 2e-3});
+    }
+  }
+  return all;
+}
+
+const std::vector<Tensor>& expected(const Case& test) {
+  static std::map<std::string, std::vector<Tensor>> known;
+  auto& outputs = known[test.name];
+  if (outputs.empty()) outputs = run(test.graph, reference::make_backend(), random_inputs(test.graph));
+  return outputs;
+}
+
+bool has_product(const Graph& graph) {
+  return std::ranges::any_of(
+      graph.nodes, [&](const Node& node) { return !node.constant && multiply_adds(graph, node) > 0; });
+}
+
+void expect_outputs(const std::vector<Tensor>& actual, const std::vector<Tensor>& wanted, double tolerance,
+                    const Case& test) {
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    EXPECT_TRUE(is_close(actual[i], wanted[i], tolerance)) << "output " << i << " of " << test.name;
+  }
+}
+
+class Ops : public ::testing::TestWithParam<Target> {
+ protected:
+  static void compare_with_reference(bool passes) {
+    const auto store = std::make_shared<ConstantStore>(GetParam().make(2));
+    for (const Case& test : cases()) {
+      const Plan plan(passes ? optimize(test.graph, store->backend().fusions()) : test.graph, store);
+      const double tolerance = has_product(test.graph) ? GetParam().tolerance : kTolerance32;
+      const std::vector<Tensor> inputs = random_inputs(test.graph);
+      const std::vector<Tensor> first = run(plan, inputs);
+      expect_outputs(first, expected(test), tolerance, test);
+      expect_outputs(run(plan, inputs), first, 0, test);  // Now over the first run's leftovers.
+    }
+  }
+};
+
+TEST_P(Ops, MatchTheReferenceWithoutPasses) { compare_with_reference(false); }
+
+TEST_P(Ops, MatchTheReferenceWithPasses) { compare_with_reference(true); }
+
+TEST_P(Ops, GiveTheSameBitsWithAnyThreadCount) {
+  const auto one = GetParam().make(1);
+  const auto five = GetParam().make(5);
+  for (const Case& test : cases()) {
+    const Graph graph = optimize(test.graph, one->fusions());
+    const std::vector<Tensor> inputs = random_inputs(graph);
+    expect_outputs(run(graph, five, inputs), run(graph, one, inputs), 0, test);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Ops, ::testing::ValuesIn(targets()),
+                         [](const auto& row) { return row.param.name; });
+
+}  // namespace
+}  // namespace foveal::test
