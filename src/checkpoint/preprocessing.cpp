@@ -194,12 +194,12 @@ Filter read_filter(const json& config, Filter fallback) {
   return static_cast<Filter>(value->get<int>());
 }
 
-/// timm gives a model with other than three channels the average of the RGB statistics.
+/// A single value serves every channel.
 std::vector<float> for_channels(std::vector<float> values, Index channels) {
-  if (std::ssize(values) == channels) return values;
-  float total = 0;
-  for (const float value : values) total += value;
-  values.assign(channels, total / values.size());
+  if (values.size() == 1) values.resize(channels, float{values[0]});
+  check(std::ssize(values) == channels,
+        "preprocessing: \"input_size\" has {} channels, but \"mean\" or \"std\" has {} values", channels,
+        values.size());
   return values;
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <shared_mutex>
+#include <sstream>
 
 #include "core/check.h"
 #include "foveal/image.h"
@@ -99,12 +100,16 @@ StoredPicture describe(VipsImage* image) {
           .exif_orientation = vips_image_get_orientation(image)};
 }
 
-/// The first line of the error buffer, without the name of the libvips function before it.
+/// The first cause in the error buffer, without the name of the libvips function before it.
 std::string first_error() {
-  std::string_view text = vips_error_buffer();
-  text = text.substr(0, text.find('\n'));
-  const std::size_t colon = text.find(": ");
-  return std::string(colon == std::string_view::npos ? text : text.substr(colon + 2));
+  std::istringstream lines(vips_error_buffer());
+  for (std::string line; std::getline(lines, line);) {
+    // Loaders seek past the end of sound files too.
+    if (line.find("bad seek") != std::string::npos) continue;
+    const std::size_t colon = line.find(": ");
+    return colon == std::string::npos ? line : line.substr(colon + 2);
+  }
+  return {};
 }
 
 }  // namespace
@@ -114,24 +119,34 @@ class VipsReader::Pipeline {
  public:
   explicit Pipeline(GType loader) : operation_(VIPS_OBJECT(g_object_new(loader, nullptr))) {}
 
-  /// Null on failure. The operation is built directly, which keeps it out of libvips's cache.
-  VipsImage* open(std::string_view bytes) {
+  /// A strict loader fails on warnings too. It is built directly, which keeps it out of libvips's cache.
+  bool open(std::string_view bytes, bool strict) {
     set_input(bytes);
-    g_object_set(operation_.get(), "access", VIPS_ACCESS_SEQUENTIAL, "fail_on", VIPS_FAIL_ON_ERROR, nullptr);
-    if (vips_object_build(operation_.get()) != 0) return nullptr;
+    g_object_set(operation_.get(), "access", VIPS_ACCESS_SEQUENTIAL, "fail_on", strict ? VIPS_FAIL_ON_WARNING : VIPS_FAIL_ON_ERROR, nullptr);
+    if (vips_object_build(operation_.get()) != 0) return false;
     // A loader without this flag (WebP's) is first copied to memory by worker threads, which hang after fork.
     VipsForeignLoad* load = VIPS_FOREIGN_LOAD(operation_.get());
     load->flags = static_cast<VipsForeignFlags>(load->flags | VIPS_FOREIGN_SEQUENTIAL);
     region_.reset(vips_region_new(load->out));
-    return region_ ? load->out : nullptr;
+    return region_ != nullptr;
   }
 
-  /// Null on failure. Rows must be asked for in order.
+  /// Null on failure. Rows must be asked for in order, and the latest may be asked for again.
   const std::uint8_t* row(Index y) {
     const VipsRect strip{0, static_cast<int>(y), region_->im->Xsize, strip_rows};
-    if (y % strip_rows == 0 && vips_region_prepare(region_.get(), &strip) != 0) return nullptr;
+    const bool held = y < VIPS_RECT_BOTTOM(&region_->valid);
+    if (!held && vips_region_prepare(region_.get(), &strip) != 0) return nullptr;
     return VIPS_REGION_ADDR(region_.get(), 0, strip.top);
   }
+
+  /// Opens the file and reads its first rows.
+  bool replay(std::string_view bytes, bool strict, Index rows) {
+    bool readable = open(bytes, strict);
+    for (Index y = 0; readable && y < rows; ++y) readable = row(y) != nullptr;
+    return readable;
+  }
+
+  VipsImage* image() const { return region_->im; }
 
  private:
   void set_input(std::string_view bytes) {
@@ -150,17 +165,20 @@ class VipsReader::Pipeline {
 };
 
 VipsReader::VipsReader(std::string_view bytes, const ImageFormat& format)
-    : bytes_(bytes), format_(format), loader_(loader_type(format)) {
-  {
-    const std::shared_lock lock(library_lock);
-    auto pipeline = std::make_unique<Pipeline>(loader_);
-    if (VipsImage* image = pipeline->open(bytes)) {
-      picture_ = describe(image);
-      pipeline_ = std::move(pipeline);
-      return;
-    }
+    : bytes_(bytes), format_(format), loader_(loader_type(format)), strict_(format.name == "JPEG") {
+  std::shared_lock lock(library_lock);
+  pipeline_ = std::make_unique<Pipeline>(loader_);
+  if (!pipeline_->open(bytes, strict_)) {
+    lock.unlock();
+    recover_or_fail();
+    lock.lock();
   }
-  fail_with_cause();
+  try {
+    picture_ = describe(pipeline_->image());
+  } catch (const Error&) {
+    pipeline_.reset();  // Under the lock.
+    throw;
+  }
 }
 
 VipsReader::~VipsReader() {
@@ -169,21 +187,29 @@ VipsReader::~VipsReader() {
 }
 
 const std::uint8_t* VipsReader::next_row() {
-  {
-    const std::shared_lock lock(library_lock);
-    if (const std::uint8_t* row = pipeline_->row(next_row_++)) return row;
+  const Index y = rows_begun_++;
+  while (true) {
+    if (const std::shared_lock lock(library_lock); const std::uint8_t* row = pipeline_->row(y)) return row;
+    recover_or_fail();
   }
-  fail_with_cause();
 }
 
-void VipsReader::fail_with_cause() const {
+/// libjpeg only warns when a picture's data stops early, and paints the rest grey. It also warns of quirks
+/// that many sound files have. So a JPEG is read strictly, until its warning turns out to be a quirk.
+void VipsReader::recover_or_fail() {
   const std::unique_lock alone(library_lock);
-  vips_error_clear();
-  Pipeline again(loader_);
-  bool readable = again.open(bytes_) != nullptr;
-  for (Index y = 0; readable && y < next_row_; ++y) readable = again.row(y) != nullptr;
+  const auto replay = [&] {
+    pipeline_ = std::make_unique<Pipeline>(loader_);
+    vips_error_clear();
+    return pipeline_->replay(bytes_, strict_, rows_begun_);
+  };
+  replay();
+  const bool quirk = strict_ && first_error().find("remature end") == std::string::npos;
+  strict_ = false;
+  if (quirk && replay()) return;
   const std::string cause = first_error();
-  fail("{} {} file{}", next_row_ > 0 ? "truncated or damaged" : "damaged or unsupported", format_.name,
+  pipeline_.reset();
+  fail("{} {} file{}", rows_begun_ > 0 ? "truncated or damaged" : "damaged or unsupported", format_.name,
        cause.empty() ? "" : " (" + cause + ")");
 }
 

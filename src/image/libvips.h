@@ -38,15 +38,16 @@ class VipsReader {
 
  private:
   class Pipeline;
-  [[noreturn]] void fail_with_cause() const;
+  void recover_or_fail();
 
   std::string_view bytes_;
   const ImageFormat& format_;
   /// A GType.
   std::size_t loader_;
+  bool strict_;
   std::unique_ptr<Pipeline> pipeline_;
   StoredPicture picture_;
-  Index next_row_ = 0;
+  Index rows_begun_ = 0;
 };
 
 }  // namespace foveal

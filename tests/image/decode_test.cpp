@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <thread>
 
 #include "foveal/image.h"
@@ -83,6 +85,23 @@ TEST(Decoding, AFileCutBelowTheCropFailsAndWritesNothing) {
   std::vector<float> chw{-1};
   EXPECT_THAT([&] { preprocess_file(file, middle, chw); }, fails_with("cut.jpg", "truncated"));
   EXPECT_EQ(chw[0], -1);
+}
+
+TEST(Decoding, AJpegWithQuirksIsReadButOneWithMissingDataIsNot) {
+  const std::string sound = contents(formats / "rgb.jpg");
+  std::string padded = sound;
+  padded.insert(padded.find("\xFF\xDB"), "junk");
+  EXPECT_EQ(rgb_checksum(decode(padded)), rgb_checksum(decode(sound)));
+  const std::size_t scan = sound.find("\xFF\xDA");
+  EXPECT_THAT(error_of(sound.substr(0, scan + 100) + "\xFF\xD9"), ::testing::HasSubstr("premature end"));
+}
+
+TEST(Decoding, WorksAfterFork) {
+  const auto read_all = [] {
+    for (const fs::path& file : fs::directory_iterator(formats)) read_image(file);
+  };
+  read_all();
+  EXPECT_EXIT((alarm(60), read_all(), _exit(0)), ::testing::ExitedWithCode(0), "");
 }
 
 TEST(Decoding, ThreadsKeepTheirOwnErrors) {
