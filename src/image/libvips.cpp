@@ -122,7 +122,8 @@ class VipsReader::Pipeline {
   /// A strict loader fails on warnings too. It is built directly, which keeps it out of libvips's cache.
   bool open(std::string_view bytes, bool strict) {
     set_input(bytes);
-    g_object_set(operation_.get(), "access", VIPS_ACCESS_SEQUENTIAL, "fail_on", strict ? VIPS_FAIL_ON_WARNING : VIPS_FAIL_ON_ERROR, nullptr);
+    g_object_set(operation_.get(), "access", VIPS_ACCESS_SEQUENTIAL, "fail_on",
+                 strict ? VIPS_FAIL_ON_WARNING : VIPS_FAIL_ON_ERROR, nullptr);
     if (vips_object_build(operation_.get()) != 0) return false;
     // A loader without this flag (WebP's) is first copied to memory by worker threads, which hang after fork.
     VipsForeignLoad* load = VIPS_FOREIGN_LOAD(operation_.get());

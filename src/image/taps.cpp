@@ -61,10 +61,11 @@ void Taps::weigh(Filter filter, Index outputs, Range kept) {
   const double stretch = std::max(step, 1.0);
   const double radius = curve.radius * stretch;
   const auto centre = [&](Index output) { return (kept.begin + output + 0.5) * step; };
+  const auto edge = [](double position) { return static_cast<Index>(std::floor(position + 0.5)); };
 
   for (Index output = 0; output < kept.size(); ++output) {
-    runs_.push_back({std::max<Index>(static_cast<Index>(centre(output) - radius + 0.5), 0),
-                     std::min(static_cast<Index>(centre(output) + radius + 0.5), inputs_)});
+    runs_.push_back({std::max<Index>(edge(centre(output) - radius), 0),
+                     std::min<Index>(edge(centre(output) + radius), inputs_)});
     longest_run_ = std::max(longest_run_, runs_.back().size());
   }
 

@@ -73,7 +73,7 @@ TEST(Decoding, ErrorsNameTheFileAndTheCause) {
            {folder.write("health.bmp", "BMI,age,height,weight\n"), "not an image"},
            {image_fixtures / "refused/huge.png", "20000x20000 pixels is too large"},
            {image_fixtures / "refused/float.tif", "float"}}) {
-    EXPECT_THAT([&file = file] { read_image(file); }, fails_with(file.string() + ": ", cause));
+    EXPECT_THAT([&] { read_image(file); }, fails_with(file.string() + ": ", cause));
   }
 }
 

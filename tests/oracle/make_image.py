@@ -38,7 +38,8 @@ def pipelines(side: int) -> list[Pipeline]:
         ("ConvNextImageProcessor", {"size": {"shortest_edge": side}, "crop_pct": 0.95}),
     ]
     result: list[Pipeline] = [
-        {"library": "transformers", "config": {"image_processor_type": name, **config}} for name, config in named
+        {"library": "transformers", "config": {"image_processor_type": name, **config}}
+        for name, config in named
     ]
     legacy = {"feature_extractor_type": "ConvNextFeatureExtractor", "size": side, "resample": 2}
     result.append({"library": "transformers", "config": legacy})
@@ -90,7 +91,7 @@ def upright(path: Path) -> Image.Image:
 
 
 def photo(width: int, height: int) -> Image.Image:
-    return Image.fromarray(skimage.data.chelsea()).resize((width, height))  # type: ignore[no-untyped-call]
+    return Image.fromarray(skimage.data.chelsea()).resize((width, height))
 
 
 def save_turned(picture: Image.Image, path: Path, orientation: int) -> None:
@@ -152,15 +153,26 @@ def noise(height: int, width: int, channels: int) -> Image.Image:
 def resampling_cases() -> list[list[int]]:
     """Channels, filter, height and width before and after, the crop's top, bottom, left and right, checksum."""
     random = np.random.default_rng(0)
-    sizes = [(1, 1, 9, 7), (40, 1, 3, 5), (2, 900, 4, 3), (64, 64, 64, 31), (375, 500, 256, 341), (8, 8, 4, 4)]
+    sizes = [
+        (1, 1, 9, 7),
+        (40, 1, 3, 5),
+        (2, 900, 4, 3),
+        (64, 64, 64, 31),
+        (375, 500, 256, 341),
+        (8, 8, 4, 4),
+    ]
     cases = []
     for height, width, rows, columns in sizes + random.integers(2, 130, (14, 4)).tolist():
         for kind in range(4):
             channels = int(random.choice([1, 3]))
             top, left = int(random.integers(rows // 2)), int(random.integers(columns // 2))
             bottom, right = rows - top // 2, columns - left // 3
-            result = noise(height, width, channels).resize((columns, rows), kind).crop((left, top, right, bottom))
-            cases.append([channels, kind, height, width, rows, columns, top, bottom, left, right, checksum(result)])
+            result = (
+                noise(height, width, channels).resize((columns, rows), kind).crop((left, top, right, bottom))
+            )
+            cases.append(
+                [channels, kind, height, width, rows, columns, top, bottom, left, right, checksum(result)]
+            )
     return cases
 
 
@@ -179,7 +191,9 @@ def main(out: Path) -> None:
     tensors = []
     for pipeline in pipelines(16):
         # timm cannot fit a sliver within a border: its short edge rounds to nothing.
-        files = [p for p in shapes if p.stem != "very-tall" or pipeline["config"].get("crop_mode") != "border"]
+        files = [
+            p for p in shapes if p.stem != "very-tall" or pipeline["config"].get("crop_mode") != "border"
+        ]
         run = oracle(pipeline)
         tensors.append(({**pipeline, "files": [p.name for p in files]}, [run(upright(p)) for p in files]))
 
