@@ -31,7 +31,7 @@ add_subdirectory(src/models)
 
 if(NOT FOVEAL_ENGINE_ONLY)
   find_package(nlohmann_json REQUIRED)
-  add_subdirectory(src/checkpoint/hub)
+  add_subdirectory(src/checkpoint)
   add_subdirectory(src/image)
   add_subdirectory(src/data)
 endif()

@@ -1,0 +1,67 @@
+#include "checkpoint/weights.h"
+
+#include <map>
+#include <set>
+
+#include "checkpoint/config.h"
+
+namespace foveal {
+namespace {
+
+constexpr std::string_view kSingleFile = "model.safetensors";
+constexpr std::string_view kIndexFile = "model.safetensors.index.json";
+
+/// The names of the tensors in each shard.
+using Shards = std::map<std::string, std::set<std::string>>;
+
+Shards read_index(const std::filesystem::path& file) {
+  const auto weight_map = Config::read(file).get<Config>("weight_map");
+  Shards shards;
+  for (const std::string& tensor : weight_map.keys()) {
+    const auto shard = weight_map.get<std::string>(tensor);
+    const bool beside_index = shard.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos;
+    check(beside_index && shard.ends_with(".safetensors"),
+          "expected a shard to be a .safetensors file beside the index, got '{}'", shard);
+    shards[shard].insert(tensor);
+  }
+  return shards;
+}
+
+StoredTensors open_shard(Repository& repository, const std::string& shard,
+                         const std::set<std::string>& listed) {
+  const std::string name = name_of(repository, shard);
+  const auto path = repository.find(shard);
+  check(path.has_value(), "{}: this shard is listed in {}, but is missing", name, kIndexFile);
+  StoredTensors tensors = read_safetensors(*path, name);
+  for (const std::string& tensor : listed) {
+    check(tensors.contains(tensor), "{}: lacks the tensor '{}' that the index puts there", name, tensor);
+  }
+  for (const auto& [tensor, stored] : tensors) {
+    check(listed.contains(tensor), "{}: holds a tensor '{}' that the index does not put there", name, tensor);
+  }
+  return tensors;
+}
+
+}  // namespace
+
+std::string name_of(const Repository& repository, std::string_view file) {
+  return std::filesystem::path(repository.name()) / file;
+}
+
+StoredTensors open_weights(Repository& repository) {
+  if (const auto path = repository.find(kSingleFile)) {
+    return read_safetensors(*path, name_of(repository, kSingleFile));
+  }
+  const auto index = repository.find(kIndexFile);
+  // Asking the repository whether it has a pickle instead would download it.
+  check(index.has_value(),
+        "{}: has no {}. Pickled weights such as pytorch_model.bin can run code, so Foveal never loads them: "
+        "open the model with transformers or timm, and save it again as safetensors",
+        repository.name(), kSingleFile);
+  StoredTensors tensors;
+  const Shards shards = naming(name_of(repository, kIndexFile), [&] { return read_index(*index); });
+  for (const auto& [shard, listed] : shards) tensors.merge(open_shard(repository, shard, listed));
+  return tensors;
+}
+
+}  // namespace foveal

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "checkpoint/repository.h"
+#include "checkpoint/safetensors.h"
+
+namespace foveal {
+
+/// How messages refer to one of a model's files.
+std::string name_of(const Repository& repository, std::string_view file);
+
+/// The tensors of model.safetensors, or of the shards that model.safetensors.index.json lists.
+StoredTensors open_weights(Repository& repository);
+
+}  // namespace foveal
