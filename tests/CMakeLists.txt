@@ -15,6 +15,7 @@ endfunction()
 
 add_subdirectory(core)
 add_subdirectory(backends)
+add_subdirectory(engine)
 
 if(NOT FOVEAL_ENGINE_ONLY)
   add_subdirectory(image)
