@@ -34,6 +34,7 @@ if(NOT FOVEAL_ENGINE_ONLY)
   add_subdirectory(src/checkpoint)
   add_subdirectory(src/image)
   add_subdirectory(src/data)
+  add_subdirectory(src/tasks)
 endif()
 
 if(FOVEAL_TESTS)

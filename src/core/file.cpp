@@ -52,8 +52,12 @@ void File::lock() {
   }
 }
 
-void File::move_to(const std::filesystem::path& destination) {
+void File::sync() {
   if (fsync(descriptor_) != 0) failed("write");
+}
+
+void File::move_to(const std::filesystem::path& destination) {
+  sync();
   if (std::rename(path_.c_str(), destination.c_str()) != 0) failed("rename");
   path_ = destination;
 }

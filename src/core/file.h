@@ -23,7 +23,9 @@ class File {
   void clear();
   /// Waits until no other process holds the file's lock, then holds it for the life of this object.
   void lock();
-  /// Waits for the contents to reach the disk, so that the new name never holds less than all of them.
+  /// Waits for the contents to reach the disk.
+  void sync();
+  /// Syncs first, so that the new name never holds less than the whole.
   void move_to(const std::filesystem::path& destination);
 
  private:

@@ -1,0 +1,13 @@
+#pragma once
+
+// The whole library.
+
+#include "foveal/error.h"
+#include "foveal/image.h"
+#include "foveal/input.h"
+#include "foveal/measure.h"
+#include "foveal/model.h"
+#include "foveal/nn.h"
+#include "foveal/program.h"
+#include "foveal/tensor.h"
+#include "foveal/value.h"

@@ -1,0 +1,24 @@
+#include "foveal/input.h"
+
+#include <algorithm>
+#include <iostream>
+#include <memory>
+
+#include "data/path_stream.h"
+
+namespace foveal {
+
+InputStream find_images(std::vector<std::string> paths) {
+  const bool live = std::ranges::find(paths, "-") != paths.end();
+  const auto stream = std::make_shared<PathStream>(std::move(paths), std::cin);
+  const auto next = [stream]() -> std::optional<Input> {
+    std::optional<FoundPath> found = stream->next();
+    if (!found) return {};
+    Input input(std::move(found->path));
+    input.error = std::move(found->error);
+    return input;
+  };
+  return {next, live};
+}
+
+}  // namespace foveal

@@ -1,0 +1,116 @@
+#include "foveal/model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "checkpoint/checkpoint.h"
+#include "core/check.h"
+#include "tasks/schedule.h"
+#include "tasks/scores.h"
+
+namespace foveal {
+namespace {
+
+void require_success(const Input& input) {
+  if (!input.error.empty()) throw Error(input.error);
+}
+
+}  // namespace
+
+struct Model::State {
+  State(std::string given_name, Checkpoint opened, const Options& given_options)
+      : name(std::move(given_name)), checkpoint(std::move(opened)), options(given_options) {
+    const nn::ImageModel& network = *checkpoint.network;
+    if (network.classes() > 0) classifier = network.compile(options);
+    for (const nn::Pool pool : {nn::Pool::native, nn::Pool::cls, nn::Pool::mean}) {
+      const auto embed = [&network, pool](Value pixels) { return network.embed(pixels, pool); };
+      embedders.emplace(pool, Program(embed, options));
+    }
+  }
+
+  /// As run_stream(), but an output that is not finite fails its picture.
+  void stream(const Program& program, const InputStream& inputs, const OutputSink& sink) const {
+    run_stream(program, options, checkpoint.preprocessing, inputs,
+               [&](Input& input, std::span<float> output) {
+                 if (!std::ranges::all_of(output, [](float value) { return std::isfinite(value); })) {
+                   input.error = fmt::format("{}: {} gave NaN or infinity, so its weights may be damaged",
+                                             input.image ? "an image in memory" : input.path.string(), name);
+                   output = {};
+                 }
+                 sink(input, output);
+               });
+  }
+
+  std::string name;
+  Checkpoint checkpoint;
+  Options options;
+  std::optional<Program> classifier;
+  std::map<nn::Pool, Program> embedders;
+};
+
+Model::Model(std::string name, Checkpoint checkpoint, const Options& options)
+    : state_(std::make_shared<State>(std::move(name), std::move(checkpoint), options)) {}
+
+std::vector<std::vector<Prediction>> Model::predict(const std::vector<Input>& inputs, Index top) const {
+  std::vector<std::vector<Prediction>> results;
+  predict(stream_of(inputs), top, [&](const Input& input, std::span<const Prediction> predictions) {
+    require_success(input);
+    results.emplace_back(predictions.begin(), predictions.end());
+  });
+  return results;
+}
+
+Tensor Model::embed(const std::vector<Input>& inputs, const EmbedOptions& options) const {
+  const Index width = state_->embedders.at(options.pool).prepare(input_shape()).back();
+  Tensor embeddings = Tensor::uninitialized({std::ssize(inputs), width});
+  float* next = embeddings.data();
+  embed(stream_of(inputs), options, [&](const Input& input, std::span<const float> embedding) {
+    require_success(input);
+    next = std::ranges::copy(embedding, next).out;
+  });
+  return embeddings;
+}
+
+void Model::predict(const InputStream& inputs, Index top, const PredictionSink& sink) const {
+  require_classifier();
+  check(top >= 1, "top must be at least 1, got {}", top);
+  state_->stream(*state_->classifier, inputs, [&](const Input& input, std::span<const float> logits) {
+    sink(input, logits.empty() ? std::vector<Prediction>()
+                               : best_classes(logits, labels(), state_->checkpoint.sigmoid_scores, top));
+  });
+}
+
+void Model::embed(const InputStream& inputs, const EmbedOptions& options, const EmbeddingSink& sink) const {
+  state_->stream(state_->embedders.at(options.pool), inputs,
+                 [&](const Input& input, std::span<float> output) {
+                   if (options.normalize) normalize(output);
+                   sink(input, output);
+                 });
+}
+
+Tensor Model::operator()(const Tensor& pixels) const {
+  if (pixels.shape().size() != 4) {
+    fail("{} expects pixels [batch, channels, height, width], got {}", name(), to_string(pixels.shape()));
+  }
+  const Program& program = state_->classifier ? *state_->classifier : state_->embedders.at(nn::Pool::native);
+  return run_batch(program, options(), pixels);
+}
+
+const std::string& Model::name() const { return state_->name; }
+const std::string& Model::family() const { return state_->checkpoint.family; }
+const std::vector<std::string>& Model::labels() const { return state_->checkpoint.labels; }
+const Preprocessing& Model::preprocessing() const { return state_->checkpoint.preprocessing; }
+Shape Model::input_shape(Index batch) const { return pixel_shape(preprocessing(), batch); }
+const nn::ImageModel& Model::network() const { return *state_->checkpoint.network; }
+const Options& Model::options() const { return state_->options; }
+
+void Model::require_classifier() const {
+  check(state_->classifier.has_value(),
+        "{} has no classifier, so it cannot name classes: use embed to get its features, or choose a model "
+        "that has one, such as google/vit-base-patch16-224",
+        name());
+}
+
+}  // namespace foveal

@@ -1,0 +1,263 @@
+#include "tasks/schedule.h"
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "core/thread_pool.h"
+#include "foveal/error.h"
+
+namespace foveal {
+namespace {
+
+/// How many results per core may wait behind a slow image before the cores do.
+constexpr Index kWindowPerCore = 16;
+constexpr Index kGpuBatch = 32;
+
+/// Sharing one image costs some efficiency, so it pays only if at least half of the cores would be idle.
+bool is_too_few(Index images, int cores) { return images <= cores / 2; }
+
+std::span<float> row_of(Tensor& tensor, Index row) {
+  const Index width = tensor.size() / tensor.shape()[0];
+  return tensor.values().subspan(row * width, width);
+}
+
+/// What every way of running a stream needs.
+struct Job {
+  const Program& program;
+  const Preprocessing& preprocessing;
+  const OutputSink& sink;
+  ThreadPool& pool;
+
+  /// Fills `pixels`, or records the error and returns false.
+  bool read(Input& input, std::span<float> pixels) const {
+    if (!input.error.empty()) return false;
+    try {
+      if (input.image) {
+        preprocess(*input.image, preprocessing, pixels);
+      } else {
+        preprocess_file(input.path, preprocessing, pixels);
+      }
+    } catch (const Error& error) {
+      input.error = error.what();
+    }
+    return input.error.empty();
+  }
+
+  /// Reads each input into a row of `pixels`, on all the cores.
+  void read_all(std::vector<Input>& inputs, Tensor& pixels) const {
+    pool.for_each(std::ssize(inputs), [&](Index i, int) { read(inputs[i], row_of(pixels, i)); });
+  }
+
+  void deliver(Input& input, std::span<float> output) const {
+    sink(input, input.error.empty() ? output : std::span<float>());
+  }
+};
+
+/// A stream that can be looked ahead in.
+class Queue {
+ public:
+  explicit Queue(const InputStream& stream) : stream_(stream) {}
+
+  bool live() const { return stream_.live; }
+
+  /// How many inputs remain, counting no further than `most`.
+  Index count(Index most) {
+    while (!ended_ && std::ssize(ahead_) < most) {
+      std::optional<Input> input = stream_.next();
+      ended_ = !input;
+      if (input) ahead_.push_back(std::move(*input));
+    }
+    return std::min(most, std::ssize(ahead_));
+  }
+
+  /// Only after count() has found one.
+  Input take() {
+    Input input = std::move(ahead_.front());
+    ahead_.pop_front();
+    return input;
+  }
+
+  std::vector<Input> take_up_to(Index most) {
+    std::vector<Input> inputs(count(most));
+    for (Input& input : inputs) input = take();
+    return inputs;
+  }
+
+ private:
+  const InputStream& stream_;
+  std::deque<Input> ahead_;
+  bool ended_ = false;
+};
+
+/// Gives each core whole images, and leaves in the queue a last few that are too few for that. Results pass
+/// through a ring of slots, which restores their order.
+class WholeImages {
+ public:
+  WholeImages(const Job& job, Queue& queue)
+      : job_(job),
+        queue_(queue),
+        shape_(pixel_shape(job.preprocessing, 1)),
+        slots_(kWindowPerCore * job.pool.size()),
+        outputs_(Tensor::uninitialized({std::ssize(slots_), element_count(job.program.prepare(shape_))})) {}
+
+  void run() {
+    job_.pool.for_each(job_.pool.size(), [&](Index, int) {
+      try {
+        work();
+      } catch (...) {
+        abandon();
+        throw;
+      }
+    });
+  }
+
+ private:
+  struct Slot {
+    Input input;
+    bool done = false;
+  };
+
+  void work() {
+    Tensor pixels = Tensor::uninitialized(shape_);
+    while (const std::optional<Index> slot = claim()) {
+      if (job_.read(slots_[*slot].input, pixels.values())) {
+        job_.program.run(shape_, pixels.values(), row_of(outputs_, *slot));
+      }
+      finish(*slot);
+    }
+  }
+
+  /// Puts the next input in a slot. Waiting for input holds up other claims, but no delivery.
+  std::optional<Index> claim() {
+    const std::scoped_lock lock(input_mutex_);
+    if (!wait_for_slot() || !has_whole_image()) return {};
+    const Index slot = claimed_++ % std::ssize(slots_);
+    slots_[slot].input = queue_.take();
+    return slot;
+  }
+
+  bool wait_for_slot() {
+    std::unique_lock lock(output_mutex_);
+    freed_.wait(lock, [&] { return abandoned_ || claimed_ - delivered_ < std::ssize(slots_); });
+    return !abandoned_;
+  }
+
+  bool has_whole_image() {
+    const int cores = job_.pool.size();
+    const bool starts_round = claimed_ % cores == 0;
+    return starts_round && !queue_.live() ? !is_too_few(queue_.count(cores), cores) : queue_.count(1) == 1;
+  }
+
+  void finish(Index slot) {
+    const std::scoped_lock lock(output_mutex_);
+    slots_[slot].done = true;
+    for (Index first = delivered_ % std::ssize(slots_); slots_[first].done && !abandoned_;
+         first = ++delivered_ % std::ssize(slots_)) {
+      // Emptied first: if the sink throws, no later result can pass this slot.
+      Input input = std::exchange(slots_[first], {}).input;
+      job_.deliver(input, row_of(outputs_, first));
+    }
+    freed_.notify_all();
+  }
+
+  void abandon() {
+    const std::scoped_lock lock(output_mutex_);
+    abandoned_ = true;
+    freed_.notify_all();
+  }
+
+  const Job& job_;
+  Queue& queue_;
+  const Shape shape_;
+  std::vector<Slot> slots_;
+  Tensor outputs_;
+
+  std::mutex input_mutex_;
+  Index claimed_ = 0;
+
+  std::mutex output_mutex_;
+  std::condition_variable freed_;
+  Index delivered_ = 0;
+  bool abandoned_ = false;
+};
+
+void run_on_cpu(const Job& job, Queue& queue) {
+  WholeImages(job, queue).run();
+
+  std::vector<Input> rest = queue.take_up_to(job.pool.size());
+  const Shape shape = pixel_shape(job.preprocessing, 1);
+  Tensor pixels = Tensor::uninitialized(pixel_shape(job.preprocessing, std::ssize(rest)));
+  Tensor output = Tensor::uninitialized(job.program.prepare(shape));
+  job.read_all(rest, pixels);
+  for (Index i = 0; i < std::ssize(rest); ++i) {
+    if (rest[i].error.empty()) job.program.run(shape, row_of(pixels, i), output.values());
+    job.deliver(rest[i], output.values());
+  }
+}
+
+/// Runs each batch while the cores decode the next. A short batch keeps its size, so one plan serves them
+/// all.
+void run_on_gpu(const Job& job, Queue& queue) {
+  const Index size = queue.count(2) == 2 ? kGpuBatch : 1;
+  const Shape shape = pixel_shape(job.preprocessing, size);
+  Tensor outputs = Tensor::uninitialized(job.program.prepare(shape));
+  Tensor running = Tensor::filled(shape, 0);
+  Tensor decoding = Tensor::filled(shape, 0);
+  const auto decode = [&] {
+    std::vector<Input> inputs = queue.take_up_to(size);
+    job.read_all(inputs, decoding);
+    return inputs;
+  };
+  for (std::vector<Input> batch = decode(); !batch.empty();) {
+    std::swap(running, decoding);
+    std::future<std::vector<Input>> next = std::async(std::launch::async, decode);
+    job.program.run(shape, running.values(), outputs.values());
+    for (Index i = 0; i < std::ssize(batch); ++i) job.deliver(batch[i], row_of(outputs, i));
+    batch = next.get();
+  }
+}
+
+}  // namespace
+
+Shape pixel_shape(const Preprocessing& preprocessing, Index batch) {
+  return {batch, std::ssize(preprocessing.mean), preprocessing.size.height, preprocessing.size.width};
+}
+
+void run_stream(const Program& program, const Options& options, const Preprocessing& preprocessing,
+                const InputStream& inputs, const OutputSink& sink) {
+  const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(options.threads);
+  const Job job{program, preprocessing, sink, *pool};
+  Queue queue(inputs);
+  if (options.device == Device::cpu) {
+    run_on_cpu(job, queue);
+  } else {
+    run_on_gpu(job, queue);
+  }
+}
+
+Tensor run_batch(const Program& program, const Options& options, const Tensor& pixels) {
+  if (options.device != Device::cpu) return program(pixels);
+  const Index images = pixels.shape()[0];
+  Shape shape = pixels.shape();
+  shape[0] = 1;
+  Shape output_shape = program.prepare(shape);
+  output_shape[0] = images;
+  Tensor outputs = Tensor::uninitialized(std::move(output_shape));
+  const Index size = element_count(shape);
+  const auto run = [&](Index i, int /*worker*/ = 0) {
+    program.run(shape, pixels.values().subspan(i * size, size), row_of(outputs, i));
+  };
+
+  const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(options.threads);
+  const Index last_round = images % pool->size();
+  const Index whole = is_too_few(last_round, pool->size()) ? images - last_round : images;
+  pool->for_each(whole, run);
+  for (Index i = whole; i < images; ++i) run(i);
+  return outputs;
+}
+
+}  // namespace foveal
