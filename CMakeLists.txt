@@ -35,6 +35,7 @@ if(NOT FOVEAL_ENGINE_ONLY)
   add_subdirectory(src/image)
   add_subdirectory(src/data)
   add_subdirectory(src/tasks)
+  add_subdirectory(cli)
 endif()
 
 if(FOVEAL_TESTS)

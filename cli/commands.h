@@ -1,0 +1,17 @@
+#pragma once
+
+#include "arguments.h"
+#include "foveal/model.h"
+
+namespace foveal::cli {
+
+ExitStatus run_predict(const Arguments& arguments);
+ExitStatus run_embed(const Arguments& arguments);
+ExitStatus run_eval(const Arguments& arguments);
+ExitStatus run_info(const Arguments& arguments);
+ExitStatus run_bench(const Arguments& arguments);
+
+/// The model that the arguments name, with progress shown for any download.
+Model open_model(const Arguments& arguments);
+
+}  // namespace foveal::cli

@@ -1,0 +1,62 @@
+#include <fmt/core.h>
+
+#include "checkpoint/hub/settings.h"
+#include "checkpoint/preprocessing.h"
+#include "commands.h"
+#include "console.h"
+#include "core/isa.h"
+#include "layer_table.h"
+#include "text.h"
+
+namespace foveal::cli {
+namespace {
+
+void print_machine(const Options& options) {
+  std::string isas;
+  for (const Isa isa : supported_isas()) isas += fmt::format("{}{}", isas.empty() ? "" : ", ", name_of(isa));
+  const auto engine_at = [&](int precision) {
+    Options changed = options;
+    changed.precision = precision;
+    return describe(describe_engine(changed));
+  };
+  const hub::Settings hub = hub::settings_from_environment();
+  print_fields({{"Version", FOVEAL_VERSION},
+                {"Build", FOVEAL_BUILD_TYPE ", " FOVEAL_COMPILER},
+                {"Instruction sets", isas},
+                {"Precision 32", engine_at(32)},
+                {"Precision 16", engine_at(16)},
+                {"Model cache", hub.cache.string() + (hub.offline ? " (offline)" : "")}});
+}
+
+std::string describe_classes(const std::vector<std::string>& labels) {
+  if (labels.empty()) return "none: the model only embeds";
+  if (labels.size() == 1) return fmt::format("1, \"{}\"", labels[0]);
+  return fmt::format(R"({}, from "{}" to "{}")", labels.size(), labels.front(), labels.back());
+}
+
+void print_model(const Model& model) {
+  const std::vector<nn::LayerSummary> layers = nn::summarize(model.network(), model.input_shape());
+  const nn::LayerSummary& whole = layers.front();
+  print_fields({{"Model", model.name()},
+                {"Family", model.family()},
+                {"Classes", describe_classes(model.labels())},
+                {"Preprocessing", foveal::describe(model.preprocessing())},
+                {"Shapes", fmt::format("{} to {}", to_string(model.input_shape()), to_string(whole.output))},
+                {"Parameters", abbreviate(static_cast<double>(whole.parameters))},
+                {"Multiply-adds", abbreviate(static_cast<double>(whole.multiply_adds)) + " per image"},
+                {"Engine", describe(describe_engine(model.options()))}});
+  print('\n' + layer_table(layers));
+}
+
+}  // namespace
+
+ExitStatus run_info(const Arguments& arguments) {
+  if (arguments.model.empty()) {
+    print_machine(arguments.options);
+  } else {
+    print_model(open_model(arguments));
+  }
+  return success;
+}
+
+}  // namespace foveal::cli

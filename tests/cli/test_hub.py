@@ -1,0 +1,300 @@
+import json
+import os
+import resource
+import shutil
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from mock_hub import MODEL, WEIGHTS, MockHub, Reply, etag_of
+from support import CLASSIFIER, PATIENCE, PHOTO, config_with_labels, foveal, predict, start
+
+TOKEN = "hf_not_a_real_token"
+AT_ONCE = {"Retry-After": "0"}
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    server = MockHub(CLASSIFIER)
+    monkeypatch.setenv("HF_ENDPOINT", server.url() + "/")
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    yield server
+    server.close()
+
+
+def cache():
+    return Path(os.environ["HF_HOME"], "hub", "models--acme--tiny")
+
+
+def weights_blob(hub, suffix=""):
+    return cache() / "blobs" / (etag_of(WEIGHTS, hub.files[WEIGHTS]) + suffix)
+
+
+def assert_works(model=MODEL):
+    assert predict(PHOTO, model=model) == predict(PHOTO)
+
+
+def refusal(model=MODEL, **options):
+    return foveal("predict", "-m", model, PHOTO, status=1, **options).stderr
+
+
+def best_label(model=MODEL):
+    return predict(PHOTO, model=model)[0]["predictions"][0]["label"]
+
+
+def publish_labels(hub, label, branch="main"):
+    return hub.publish(hub.files | {"config.json": config_with_labels(label)}, branch)
+
+
+def leave_part(hub, contents):
+    part = weights_blob(hub, ".incomplete")
+    part.parent.mkdir(parents=True)
+    part.write_bytes(contents)
+
+
+def test_writes_the_layout_of_huggingface_hub(hub):
+    assert_works()
+    commit = hub.refs["main"]
+    assert (cache() / "refs/main").read_text() == commit
+    for name in ["config.json", "preprocessor_config.json", WEIGHTS]:
+        link = cache() / "snapshots" / commit / name
+        assert link.readlink() == Path("../../blobs", etag_of(name, hub.files[name]))
+        assert link.read_bytes() == hub.files[name]
+    assert len(list((cache() / "blobs").iterdir())) == 3
+    assert (cache().parent / ".locks" / cache().name / weights_blob(hub, ".lock").name).exists()
+
+
+def test_reads_a_cache_that_it_did_not_write(hub, monkeypatch):
+    shutil.copytree(CLASSIFIER, cache() / "snapshots" / hub.refs["main"])
+    (cache() / "refs").mkdir()
+    (cache() / "refs/main").write_text(hub.refs["main"])
+    monkeypatch.setenv("HF_HUB_OFFLINE", "Yes")
+    assert_works()
+    assert hub.requests == []
+
+
+def test_a_cached_model_costs_one_request_and_a_cached_commit_none(hub):
+    assert_works()
+    hub.requests.clear()
+    assert_works()
+    assert [request.method for request in hub.requests] == ["HEAD"]
+    assert_works(f"{MODEL}@{hub.refs['main']}")
+    assert len(hub.requests) == 1
+
+
+def test_only_an_absence_that_the_hub_confirms_is_remembered(hub):
+    marker = cache() / ".no_exist" / hub.refs["main"] / "processor_config.json"
+    hub.spoil("hub", "HEAD", marker.name, Reply(404))
+    assert_works()
+    assert not marker.exists()
+    assert_works()
+    assert marker.exists()
+
+
+def test_follows_a_branch_and_reuses_unchanged_files(hub):
+    old = publish_labels(hub, "old")
+    assert best_label() == "old"
+    publish_labels(hub, "new")
+    publish_labels(hub, "proposed", "refs/pr/1")
+    assert [best_label(MODEL + at) for at in ["", f"@{old}", "@refs/pr/1"]] == ["new", "old", "proposed"]
+    assert len(hub.downloads()) == 1
+
+
+def test_one_load_keeps_to_one_commit(hub):
+    def move_branch(reply):
+        hub.publish({name: b"spoiled" for name in hub.files})
+        return reply
+
+    hub.spoil("hub", "HEAD", "config.json", move_branch)
+    assert_works()
+
+
+def test_a_failed_update_leaves_the_cached_model_usable(hub, monkeypatch):
+    assert_works()
+    hub.publish(hub.files | {WEIGHTS: b"newer"})
+    hub.spoil("cdn", "GET", WEIGHTS, Reply(400))
+    assert "HTTP 400" in refusal()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert_works()
+
+
+def test_follows_a_renamed_model(hub):
+    assert_works("acme/old-name")
+
+
+def test_restores_a_deleted_blob(hub):
+    assert_works()
+    weights_blob(hub).unlink()
+    assert_works()
+
+
+@pytest.mark.parametrize("trouble", ["down", "silent", "failing"])
+def test_falls_back_on_the_cache_after_one_try(hub, monkeypatch, trouble):
+    def stay_silent(reply):
+        hub.closing.wait()
+        return reply
+
+    assert_works()
+    hub.requests.clear()
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1500000000")
+    hub.spoil("hub", "HEAD", "config.json", stay_silent if trouble == "silent" else Reply(503))
+    if trouble == "down":
+        hub.close()
+    assert_works()
+    assert len(hub.requests) <= 1
+
+
+def test_says_why_an_uncached_model_is_out_of_reach(hub, monkeypatch):
+    hub.close()
+    assert "connection to the Hub failed" in refusal()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "HF_HUB_OFFLINE" in refusal()
+
+
+def test_says_when_a_file_may_be_missing_only_from_the_cache(hub, monkeypatch):
+    assert_works()
+    weights_blob(hub).unlink()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "only cached files" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (Reply(401), "no such model"),
+        (Reply(404), "no such model"),
+        (Reply(403, {"X-Error-Code": "GatedRepo"}), "gated"),
+        (Reply(404, {"X-Error-Code": "RevisionNotFound"}), 'no revision "main"'),
+        (Reply(429, {"RateLimit": '"resolvers";r=0;t=280'}), "280 seconds"),
+        (Reply(429, AT_ONCE), "try again later"),
+        (Reply(503, AT_ONCE), "HTTP 503"),
+        (Reply(200), "does not look like the Hub"),
+        (Reply(302, {"Location": "config.json"}), "redirects"),
+    ],
+)
+def test_names_the_cause_of_a_refusal(hub, reply, cause):
+    hub.spoil("hub", "HEAD", "config.json", reply, times=50)
+    message = refusal()
+    assert MODEL in message
+    assert cause in message
+
+
+@pytest.mark.parametrize("status", [408, 429, 500, 502, 503, 504])
+def test_retries_every_step(hub, status):
+    for step in [("hub", "HEAD", "config.json"), ("hub", "HEAD", WEIGHTS), ("cdn", "GET", WEIGHTS)]:
+        hub.spoil(*step, Reply(status, AT_ONCE, b"an error page"), times=2)
+    assert_works()
+
+
+def test_resumes_however_often_the_connection_is_cut(hub):
+    hub.spoil("cdn", "GET", WEIGHTS, lambda reply: replace(reply, cut_after=0))
+    hub.spoil("cdn", "GET", WEIGHTS, lambda reply: replace(reply, cut_after=100), times=9)
+    assert_works()
+    ranges = [request.headers.get("Range") for request in hub.downloads()]
+    assert ranges == [None, None] + [f"bytes={start}-" for start in range(100, 1000, 100)]
+
+
+def test_resumes_after_a_full_disk(hub):
+    limit = len(hub.files[WEIGHTS]) // 2
+    message = refusal(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    assert "could not write" in message
+    assert not weights_blob(hub).exists()
+    assert_works()
+    assert hub.downloads()[-1].headers["Range"] == f"bytes={limit}-"
+
+
+def test_starts_over_if_the_range_is_ignored(hub):
+    leave_part(hub, hub.files[WEIGHTS][:100])
+    hub.spoil("cdn", "GET", WEIGHTS, Reply(200, body=hub.files[WEIGHTS]))
+    assert_works()
+    assert len(hub.downloads()) == 1
+
+
+@pytest.mark.parametrize("size", [100, 10_000_000])
+def test_starts_over_if_an_earlier_part_is_damaged(hub, size):
+    leave_part(hub, bytes(size))
+    assert_works()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda body: body[:-1], "bytes, expected"),
+        (lambda body: body + b"!", "more than the expected"),
+        (lambda body: body[::-1], "SHA-256"),
+    ],
+)
+def test_keeps_no_damaged_download(hub, change, cause):
+    hub.spoil("cdn", "GET", WEIGHTS, lambda reply: replace(reply, body=change(reply.body)))
+    message = refusal()
+    assert WEIGHTS in message
+    assert cause in message
+    assert not weights_blob(hub).exists()
+    assert_works()
+
+
+def test_two_processes_download_once(hub):
+    second_asked = threading.Event()
+
+    def note_second(reply):
+        second_asked.set()
+        return reply
+
+    def wait_for_second(reply):
+        second_asked.wait(PATIENCE)
+        return reply
+
+    hub.spoil("hub", "HEAD", WEIGHTS, lambda reply: reply)
+    hub.spoil("hub", "HEAD", WEIGHTS, note_second)
+    hub.spoil("cdn", "GET", WEIGHTS, wait_for_second)
+    processes = [start("predict", "-m", MODEL, PHOTO, "--format", "jsonl") for _ in range(2)]
+    rows = [json.loads(process.communicate(timeout=PATIENCE)[0]) for process in processes]
+    assert rows == predict(PHOTO) * 2
+    assert len(hub.downloads()) == 1
+
+
+@pytest.mark.parametrize("source", ["variable", "file"])
+def test_the_token_goes_to_the_hub_alone(hub, monkeypatch, source):
+    if source == "variable":
+        monkeypatch.setenv("HF_TOKEN", TOKEN)
+    else:
+        Path(os.environ["HF_HOME"]).mkdir()
+        Path(os.environ["HF_HOME"], "token").write_text(TOKEN + "\r\n")
+    hub.spoil("hub", "HEAD", "config.json", Reply(401, {"X-Error-Message": f"{TOKEN} has expired"}))
+    assert TOKEN not in refusal()
+    assert_works()
+    sent = {(request.host, request.headers.get("Authorization")) for request in hub.requests}
+    assert sent == {("hub", f"Bearer {TOKEN}"), ("cdn", None)}
+
+
+@pytest.mark.parametrize(("header", "file"), [("X-Repo-Commit", "config.json"), ("X-Linked-Etag", WEIGHTS)])
+def test_a_server_cannot_name_a_place_outside_the_cache(hub, tmp_path, header, file):
+    outside = {header: "../../../outside"}
+    hub.spoil("hub", "HEAD", file, lambda reply: replace(reply, headers=reply.headers | outside))
+    refusal()
+    assert list(tmp_path.rglob("outside*")) == []
+
+
+def test_a_shard_cannot_lie_outside_the_model(hub):
+    index = {"metadata": {}, "weight_map": {"classifier.bias": "../../outside.safetensors"}}
+    hub.files["model.safetensors.index.json"] = json.dumps(index).encode()
+    del hub.files[WEIGHTS]
+    assert "outside.safetensors" in refusal()
+    assert not any("outside" in request.path for request in hub.requests)
+
+
+@pytest.mark.parametrize("name", ["mine", "./mine", "../mine", "a/b/c", "a/..", "a/b@../c", "a/b@", "a--b/c"])
+def test_a_mistyped_folder_is_not_looked_up(hub, name):
+    assert f"{name}: no such folder" in refusal(name)
+    assert hub.requests == []
+
+
+def test_a_name_that_could_be_either_is_reported_as_both(hub):
+    message = refusal("models/mine")
+    assert "not a folder" in message
+    assert "no such model" in message
+
+
+def test_a_weights_file_is_not_a_model():
+    assert "the folder that holds" in refusal(CLASSIFIER / WEIGHTS)
