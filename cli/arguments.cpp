@@ -53,11 +53,12 @@ class CommandLine {
   /// An option whose text `take` must accept. `expected` says what it accepts.
   CLI::Option* value(const std::string& name, const std::string& placeholder, const std::string& help,
                      const std::string& expected, const std::function<bool(const std::string&)>& take) {
+    const std::string long_name = name.substr(name.find(',') + 1);
     const auto call = [=](const CLI::results_t& texts) {
-      if (take(texts[0])) return true;
-      throw CLI::ValidationError(fmt::format("{} must be {}, not \"{}\"", name, expected, texts[0]));
+      if (take(texts.back())) return true;
+      throw CLI::ValidationError(fmt::format("{} must be {}, not \"{}\"", long_name, expected, texts.back()));
     };
-    return app_.add_option(name, call, help)->option_text(placeholder);
+    return app_.add_option(name, call, help)->option_text(placeholder)->type_name(placeholder)->take_last();
   }
 
   CLI::Option* text(const std::string& name, const std::string& placeholder, const std::string& help,

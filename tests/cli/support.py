@@ -24,7 +24,7 @@ def command(*arguments: object) -> list[str]:
 
 def foveal(*arguments: object, status: int = 0, **options: Any) -> subprocess.CompletedProcess[str]:
     """Also checks the exit status, and that everything printed is valid UTF-8."""
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "input": ""} | options
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "input": "", **options}
     result = subprocess.run(command(*arguments), encoding="utf-8", timeout=PATIENCE, check=False, **options)
     assert result.returncode == status, result.stderr
     return result

@@ -83,13 +83,21 @@ def test_a_cached_model_costs_one_request_and_a_cached_commit_none(hub):
     assert len(hub.requests) == 1
 
 
-def test_only_an_absence_that_the_hub_confirms_is_remembered(hub):
+@pytest.mark.parametrize("confirmed", [True, False])
+def test_a_missing_file_is_remembered_but_shared_only_if_the_hub_confirms_it(hub, confirmed):
     marker = cache() / ".no_exist" / hub.refs["main"] / "processor_config.json"
-    hub.spoil("hub", "HEAD", marker.name, Reply(404))
+    if not confirmed:
+        hub.spoil("hub", "HEAD", marker.name, Reply(404))
     assert_works()
-    assert not marker.exists()
     assert_works()
-    assert marker.exists()
+    assert marker.exists() == confirmed
+    assert sum(request.path.endswith("/" + marker.name) for request in hub.requests) == 1
+
+
+def test_weights_that_a_mirror_lacked_are_asked_for_again(hub):
+    hub.spoil("hub", "HEAD", WEIGHTS, Reply(404))
+    assert WEIGHTS in refusal()
+    assert_works()
 
 
 def test_follows_a_branch_and_reuses_unchanged_files(hub):

@@ -43,6 +43,8 @@ def test_version():
         ("embed a.jpg", "--output"),
         ("embed -o a.jpg b.jpg", ".npy"),
         ("eval data", "--model"),
+        ("eval -m a data more", "more"),
+        ("info a b", ": b"),
         ("bench", "--config"),
         ("bench -m a --config b", "--config"),
         ("bench -m a --seconds nan", "--seconds"),
@@ -52,6 +54,10 @@ def test_a_wrong_command_line_exits_with_2(line, cause):
     result = foveal(*line.split(), status=2)
     assert cause in result.stderr
     assert result.stdout == ""
+
+
+def test_the_last_of_a_repeated_option_counts():
+    assert info("--threads", 2, "--threads", 3)[0]["Precision 16"].endswith("3 threads")
 
 
 def test_default_models():

@@ -11,6 +11,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kNotServed = ".not_served";
+
 bool is_there(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
@@ -61,7 +63,8 @@ bool Cache::has_weights(const std::string& commit) const {
 }
 
 bool Cache::is_absent(const std::string& commit, std::string_view file) const {
-  return is_there(folder_ / ".no_exist" / commit / file);
+  const fs::path marker = folder_ / ".no_exist" / commit / file;
+  return is_there(marker) || is_there(marker.string() + kNotServed);
 }
 
 void Cache::note_commit(const std::string& revision, const std::string& commit) const {
@@ -70,6 +73,10 @@ void Cache::note_commit(const std::string& revision, const std::string& commit) 
 
 void Cache::note_absent(const std::string& commit, std::string_view file) const {
   try_to_write(folder_ / ".no_exist" / commit / file, "");
+}
+
+void Cache::note_not_served(const std::string& commit, std::string_view file) const {
+  note_absent(commit, std::string(file) + kNotServed);
 }
 
 fs::path Cache::add(const std::string& commit, std::string_view file, const std::string& etag,

@@ -17,6 +17,9 @@ namespace foveal::hub {
 ///                         snapshots/COMMIT/FILE     a link to a blob
 ///                         refs/REVISION             the commit of a branch or tag
 ///                         .no_exist/COMMIT/FILE     the commit has no such file
+///
+/// Foveal adds .no_exist/COMMIT/FILE.not_served, for a file that a mirror lacked. That is no proof that the
+/// commit lacks it, so huggingface_hub must not take it for one.
 class Cache {
  public:
   Cache(const std::filesystem::path& root, const ModelName& model);
@@ -27,9 +30,10 @@ class Cache {
   bool has_weights(const std::string& commit) const;
   bool is_absent(const std::string& commit, std::string_view file) const;
 
-  /// These two only save later requests, so they do nothing in a cache that cannot be written.
+  /// These three only save later requests, so they do nothing in a cache that cannot be written.
   void note_commit(const std::string& revision, const std::string& commit) const;
   void note_absent(const std::string& commit, std::string_view file) const;
+  void note_not_served(const std::string& commit, std::string_view file) const;
 
   /// Adds a file. Unless its contents are here already, `complete` gets whatever part of them an earlier
   /// download left, and must finish it or throw. One process does that while the others wait.

@@ -1,6 +1,7 @@
 #include "checkpoint/hub/hub_repository.h"
 
 #include <utility>
+#include <vector>
 
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/client.h"
@@ -44,6 +45,8 @@ class HubRepository : public Repository {
   void accept() override {
     // Without the Hub's word, this could undo an update by another process.
     if (client_) cache_.note_commit(model_.revision, commit_);
+    // Only now is it certain that the model does without them.
+    for (const std::string& file : not_served_) cache_.note_not_served(commit_, file);
   }
 
   std::string caveat() const override {
@@ -68,6 +71,7 @@ class HubRepository : public Repository {
   std::optional<fs::path> fetch(std::string_view file) {
     const RemoteFile remote = client_->describe(commit_, file);
     if (remote.presence == RemoteFile::Presence::absent) cache_.note_absent(commit_, file);
+    if (remote.presence == RemoteFile::Presence::not_served) not_served_.emplace_back(file);
     if (remote.presence != RemoteFile::Presence::present) return {};
     return cache_.add(commit_, file, remote.etag, [&](File& part) {
       client_->download(remote, part, [&] {
@@ -85,6 +89,7 @@ class HubRepository : public Repository {
   /// Why the Hub is out of reach.
   std::string obstacle_;
   bool missed_files_ = false;
+  std::vector<std::string> not_served_;
 };
 
 }  // namespace
