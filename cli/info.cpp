@@ -34,15 +34,29 @@ std::string describe_classes(const std::vector<std::string>& labels) {
   return fmt::format(R"({}, from "{}" to "{}")", labels.size(), labels.front(), labels.back());
 }
 
+/// A network's embedding as a module, since one without a classifier cannot be called.
+class Embedder : public nn::Module {
+ public:
+  explicit Embedder(const nn::ImageModel& network) : network_(network) {}
+
+ private:
+  Value forward(Value pixels) const override { return network_.embed(pixels, nn::Pool::native); }
+
+  const nn::ImageModel& network_;
+};
+
 void print_model(const Model& model) {
-  const std::vector<nn::LayerSummary> layers = nn::summarize(model.network(), model.input_shape());
+  const nn::ImageModel& network = model.network();
+  const std::vector<nn::LayerSummary> layers = network.classes() > 0
+                                                   ? nn::summarize(network, model.input_shape())
+                                                   : nn::summarize(Embedder(network), model.input_shape());
   const nn::LayerSummary& whole = layers.front();
   print_fields({{"Model", model.name()},
                 {"Family", model.family()},
                 {"Classes", describe_classes(model.labels())},
                 {"Preprocessing", foveal::describe(model.preprocessing())},
                 {"Shapes", fmt::format("{} to {}", to_string(model.input_shape()), to_string(whole.output))},
-                {"Parameters", abbreviate(static_cast<double>(whole.parameters))},
+                {"Parameters", abbreviate(static_cast<double>(network.parameter_count()))},
                 {"Multiply-adds", abbreviate(static_cast<double>(whole.multiply_adds)) + " per image"},
                 {"Engine", describe(describe_engine(model.options()))}});
   print('\n' + layer_table(layers));
