@@ -48,8 +48,8 @@ class Schedule : public ::testing::TestWithParam<Options> {
 TEST_P(Schedule, DeliversEveryInputInOrder) {
   for (const Index count : {0, 1, 2, 3, 4, 5, 6, 9, 31, 32, 33, 64, 500}) {
     for (const bool live : {false, true}) {
-      std::vector<float> expected;
-      for (Index i = 0; i < count; ++i) expected.push_back(is_bad(i) ? kFailed : 2.0F * (i % 256));
+      std::vector<float> expected(count);
+      for (Index i = 0; i < count; ++i) expected[i] = is_bad(i) ? kFailed : 2.0F * (i % 256);
       std::vector<float> results;
       run({first(count).next, live}, [&](const Input& input, std::span<float> output) {
         EXPECT_EQ(output.empty(), input.error.starts_with("no-such-file.png: "));
