@@ -64,9 +64,7 @@ class MockHub:
 
     def spoil(self, host: str, method: str, file: str, fault: Fault | Reply, times: int = 1) -> None:
         """Changes or replaces the next replies to requests of this kind."""
-        self._faults += [
-            (host, method, file, (lambda _: fault) if isinstance(fault, Reply) else fault)
-        ] * times
+        self._faults += [(host, method, file, (lambda _: fault) if isinstance(fault, Reply) else fault)] * times
 
     def downloads(self) -> list[Request]:
         return [request for request in self.requests if (request.host, request.method) == ("cdn", "GET")]
@@ -79,10 +77,7 @@ class MockHub:
 
     def _answer(self, request: Request) -> Reply:
         self.requests.append(request)
-        if request.path.startswith("/store/"):
-            reply = self._contents(request)
-        else:
-            reply = self._resolve(request)
+        reply = self._contents(request) if request.path.startswith("/store/") else self._resolve(request)
         for index, (host, method, file, fault) in enumerate(self._faults):
             if (host, method) == (request.host, request.method) and request.path.endswith("/" + file):
                 del self._faults[index]

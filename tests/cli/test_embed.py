@@ -36,9 +36,7 @@ def test_writes_a_row_and_a_line_for_each_good_image():
     assert rows.dtype == np.float32
     assert listed_paths() == [bytes(photo) for photo in PHOTOS[:2]]
     assert sorted(os.listdir()) == OUTPUTS
-    np.testing.assert_array_equal(
-        rows, np.concatenate([embed(photo, "--threads", 3) for photo in PHOTOS[:2]])
-    )
+    np.testing.assert_array_equal(rows, np.concatenate([embed(photo, "--threads", 3) for photo in PHOTOS[:2]]))
 
 
 def test_normalize_keeps_the_direction():
@@ -61,9 +59,7 @@ def test_a_path_keeps_its_bytes_on_one_line():
     assert listed_paths() == [b"a\\nb\xff.jpg"]
 
 
-@pytest.mark.parametrize(
-    ("output", "cause"), [("nowhere/x.npy", "no folder nowhere"), ("x.npy", "is a folder")]
-)
+@pytest.mark.parametrize(("output", "cause"), [("nowhere/x.npy", "no folder nowhere"), ("x.npy", "is a folder")])
 def test_an_impossible_output_is_refused_first(output, cause):
     Path("x.npy").mkdir()
     assert cause in foveal("embed", PHOTO, "-o", output, status=1).stderr
@@ -78,9 +74,7 @@ class TestFailure:
         assert "class token" in run(PHOTO, "--pool", "cls", model=RESNET, status=1).stderr
 
     def test_a_full_disk(self):
-        result = run(
-            *[PHOTO] * 9, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
-        )
+        result = run(*[PHOTO] * 9, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300)))
         assert "could not write feats." in result.stderr
 
     def test_a_signal(self):

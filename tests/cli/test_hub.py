@@ -111,7 +111,7 @@ def test_follows_a_branch_and_reuses_unchanged_files(hub):
 
 def test_one_load_keeps_to_one_commit(hub):
     def move_branch(reply):
-        hub.publish({name: b"spoiled" for name in hub.files})
+        hub.publish(dict.fromkeys(hub.files, b"spoiled"))
         return reply
 
     hub.spoil("hub", "HEAD", "config.json", move_branch)

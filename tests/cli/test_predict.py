@@ -33,9 +33,7 @@ def test_scores_are_probabilities_best_first():
     scores = [each["score"] for each in row["predictions"]]
     assert scores == sorted(scores, reverse=True)
     assert sum(scores) == pytest.approx(1, abs=1e-5)
-    assert {each["index"]: each["label"] for each in row["predictions"]} == dict(
-        enumerate(labels_of(CLASSIFIER))
-    )
+    assert {each["index"]: each["label"] for each in row["predictions"]} == dict(enumerate(labels_of(CLASSIFIER)))
 
 
 def test_the_formats_agree():
