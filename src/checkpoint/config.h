@@ -44,7 +44,7 @@ class Config {
 
   template <class T>
   T get(std::string_view key, T fallback) const {
-    return has(key) ? get<T>(key) : fallback;
+    return has(key) ? get<T>(key) : std::move(fallback);
   }
 
   /// Leaves `value` as it is if the key is absent.

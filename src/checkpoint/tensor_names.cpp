@@ -60,11 +60,10 @@ Shape stored_shape(Shape shape, const NameRule& rule) {
   return shape;
 }
 
-const StoredTensor& checked(const std::string& name, const StoredTensor& tensor, const Shape& shape) {
+void check_fits(const std::string& name, const StoredTensor& tensor, const Shape& shape) {
   check(tensor.shape == shape, "tensor '{}' has shape {}, but config.json calls for {}", name,
         to_string(tensor.shape), to_string(shape));
   check(tensor.is_loadable(), "tensor '{}' is {}, but weights must be F32, F16 or BF16", name, tensor.dtype);
-  return tensor;
 }
 
 Tensor load(const std::vector<StoredTensor>& parts, const Shape& shape) {
@@ -137,7 +136,7 @@ void TensorNames::attach(nn::Module& module, const StoredTensors& tensors) const
     for (const std::string& stored : placement.names) {
       used.insert(stored);
       if (tensors.contains(stored)) {
-        parts.push_back(checked(stored, tensors.at(stored), placement.shape));
+        check_fits(stored, parts.emplace_back(tensors.at(stored)), placement.shape);
       } else {
         missing.push_back(stored);
       }

@@ -25,8 +25,8 @@ struct Case {
 };
 
 template <class Layer, class... Args>
-Builder layer(Args... args) {
-  return [=] { return std::make_unique<Layer>(args...); };
+Builder layer(Args&&... arguments) {
+  return [... args = std::forward<Args>(arguments)] { return std::make_unique<Layer>(args...); };
 }
 
 const VitConfig kSmallVit{.image_size = 8,

@@ -213,8 +213,8 @@ def timm_cases() -> dict[str, TimmCase]:
     }
 
 
-@torch.no_grad()
 def main(root: Path) -> None:
+    torch.set_grad_enabled(False)
     root.mkdir(parents=True, exist_ok=True)
     coarse = Image.fromarray((made_up("picture", 7, 9, 3) * 128 + 128).byte().numpy())
     picture = coarse.resize((61, 47), Image.Resampling.BICUBIC)
