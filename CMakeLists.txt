@@ -36,6 +36,7 @@ if(NOT FOVEAL_ENGINE_ONLY)
   add_subdirectory(src/data)
   add_subdirectory(src/tasks)
   add_subdirectory(cli)
+  add_subdirectory(bench)
 endif()
 
 if(FOVEAL_TESTS)

@@ -1,0 +1,6 @@
+add_executable(bench_driver driver.cpp)
+foveal_configure(bench_driver)
+target_link_libraries(bench_driver PRIVATE foveal_tasks)
+if(NOT FOVEAL_TESTS)
+  set_target_properties(bench_driver PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -1,0 +1,1 @@
+"""Foveal against its peers. Run it with bench/run."""

@@ -1,0 +1,158 @@
+"""What is measured: each workload as a PyTorch module, and as the driver's arguments for the same weights."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import timm
+import torch
+import transformers
+from PIL import Image
+
+from bench import networks
+from bench.paths import CACHE, cached
+
+Floats = npt.NDArray[np.float32]
+
+RESNET = "timm/resnet50.a1_in1k"
+
+
+@dataclass
+class Workload:
+    module: torch.nn.Module
+    #: Arguments of driver.cpp.
+    driver: dict[str, str]
+    #: The input's. Only a model's batch may vary.
+    shape: tuple[int, ...] = (1, 3, 224, 224)
+    #: The checkpoint's own, from a picture to pixels. A layer has none.
+    preprocess: Callable[[Image.Image], Floats] | None = None
+    #: How many of the module's outputs are logits.
+    classes: int = 0
+    #: The accuracy contracts speak of real weights only.
+    pretrained: bool = False
+    #: The driver's arguments for the same network without its gates.
+    ungated: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_model(self) -> bool:
+        return self.preprocess is not None
+
+    @cached_property
+    def folder(self) -> Path:
+        """For whatever is derived from the module. Other weights or other code get another folder."""
+        digest = hashlib.sha256(repr(self.module).encode())
+        for source in sorted(map(inspect.getsource, {type(part) for part in self.module.modules()})):
+            digest.update(source.encode())
+        for tensor in self.module.state_dict().values():
+            digest.update(tensor.contiguous().numpy())
+        return CACHE / digest.hexdigest()[:16]
+
+    def random_input(self, batch: int = 1) -> Floats:
+        return np.random.default_rng(0).standard_normal((batch * self.shape[0], *self.shape[1:]), np.float32)
+
+    def hand_over(self, weights: Mapping[str, torch.Tensor]) -> "Workload":
+        """Has the driver assign these parameters, which go by Foveal's names."""
+
+        def write(folder: Path) -> None:
+            for name, tensor in weights.items():
+                tensor.detach().numpy().tofile(folder / name)
+
+        return replace(self, driver={**self.driver, "weights": str(cached(self.folder / "weights", write))})
+
+
+def from_transformers(name: str) -> Workload:
+    classifies = transformers.AutoConfig.from_pretrained(name).architectures[0].endswith("Classification")
+    model = (transformers.AutoModelForImageClassification if classifies else transformers.AutoModel).from_pretrained(
+        name
+    )
+    processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
+    return Workload(
+        networks.TransformersModel(model),
+        {"model": name},
+        preprocess=lambda picture: np.asarray(processor(picture)["pixel_values"][0], np.float32),
+        classes=model.config.num_labels if classifies else 0,
+        pretrained=True,
+    )
+
+
+def from_timm(name: str) -> Workload:
+    model = timm.create_model(f"hf-hub:{name}", pretrained=True)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    return Workload(
+        networks.TimmClassifier(model),
+        {"model": name},
+        preprocess=lambda picture: np.asarray(transform(picture)),
+        classes=model.num_classes,
+        pretrained=True,
+    )
+
+
+def se_resnet() -> Workload:
+    """ResNet-50's weights, and random gates."""
+    plain = from_timm(RESNET)
+    model = timm.create_model("seresnet50")
+    model.load_state_dict(plain.module.model.state_dict(), strict=False)
+    gated = replace(plain, module=networks.TimmClassifier(model), pretrained=False)
+    save = partial(timm.models.save_for_hf, model, safe_serialization=True)
+    return replace(gated, driver={"model": str(cached(gated.folder / "checkpoint", save))})
+
+
+def unit_of(convolution: str) -> str:
+    """Foveal's name for the unit that holds one of timm's convolutions."""
+    match = re.fullmatch(r"layer(\d)\.(\d+)\.(?:conv(\d)|downsample\.0)", convolution)
+    if match is None:
+        return "stem.0"
+    stage, block, step = match.groups()
+    return f"stages.{int(stage) - 1}.{block}." + (f"branch.{int(step) - 1}" if step else "shortcut")
+
+
+def gct_resnet() -> Workload:
+    """ResNet-50's weights, and a random gate before every convolution."""
+    plain = from_timm(RESNET)
+    model, weights = plain.module.model, {}
+    for name, part in list(model.named_modules()):
+        if isinstance(part, torch.nn.Conv2d):
+            gate = networks.GatedChannelTransform(part.in_channels)
+            model.set_submodule(name, torch.nn.Sequential(gate, part))
+            weights.update(gate.state_dict(prefix=f"{unit_of(name)}.gate."))
+    gated = replace(plain, driver={**plain.driver, "gates": "gct"}, pretrained=False, ungated=plain.driver)
+    return gated.hand_over(weights)
+
+
+def layer(kind: str, sizes: tuple[int, ...], shape: tuple[int, ...]) -> Workload:
+    module = getattr(networks, kind)(*sizes)
+    return Workload(module, {"layer": kind, "sizes": ",".join(map(str, sizes))}, shape).hand_over(module.state_dict())
+
+
+MODELS: dict[str, Callable[[], Workload]] = {
+    "vit-b": partial(from_transformers, "google/vit-base-patch16-224"),
+    "vit-s": partial(from_timm, "timm/vit_small_patch16_224.augreg_in21k_ft_in1k"),
+    "dinov2-s": partial(from_transformers, "facebook/dinov2-small"),
+    "resnet-50": partial(from_timm, RESNET),
+    "se-resnet-50": se_resnet,
+    "gct-resnet-50": gct_resnet,
+}
+LAYERS: dict[str, Callable[[], Workload]] = {
+    "se-small": partial(layer, "SqueezeExcitation", (64,), (1, 64, 8, 8)),
+    "se-large": partial(layer, "SqueezeExcitation", (256,), (8, 256, 56, 56)),
+    "gct-small": partial(layer, "GatedChannelTransform", (64,), (1, 64, 8, 8)),
+    "gct-large": partial(layer, "GatedChannelTransform", (256,), (8, 256, 56, 56)),
+    "self-attention-small": partial(layer, "SelfAttention", (2, 4, 5, 1), (4, 3, 2)),
+    "self-attention-large": partial(layer, "SelfAttention", (512, 256, 512, 4), (2, 1024, 512)),
+    "multi-head-small": partial(layer, "MultiHeadAttention", (64, 4, 16), (1, 16, 64)),
+    "multi-head-large": partial(layer, "MultiHeadAttention", (768, 12, 64), (8, 197, 768)),
+}
+
+
+def make(maker: Callable[[], Workload]) -> Workload:
+    """The workload in evaluation mode, with the same random weights every time."""
+    torch.manual_seed(0)
+    workload = maker()
+    workload.module.eval().requires_grad_(False)
+    return workload
