@@ -17,6 +17,7 @@ add_subdirectory(core)
 add_subdirectory(backends)
 add_subdirectory(engine)
 add_subdirectory(layers)
+add_subdirectory(training)
 
 if(NOT FOVEAL_ENGINE_ONLY)
   add_subdirectory(checkpoint)

@@ -33,6 +33,9 @@ class Parameter {
   static Parameter normal(const Shape& shape, float deviation);
 
   const Shape& shape() const;
+  /// Whether both refer to the same parameter.
+  bool operator==(const Parameter&) const = default;
+
   /// A copy of the current values.
   Tensor values() const;
   std::shared_ptr<const Version> version() const;

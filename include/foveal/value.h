@@ -19,6 +19,7 @@ enum class Function {
   silu,        ///< x sigmoid(x)
   sigmoid,
   tanh,
+  softplus,  ///< log(1 + exp(x))
   sqrt,
   abs,
   square,
@@ -52,6 +53,7 @@ class Value {
   Value mean(const std::vector<int>& axes, bool keep_axes = false) const;
   /// Along the last axis.
   Value softmax() const;
+  Value log_softmax() const;
 
   Value apply(Function function) const;
   Value relu() const { return apply(Function::relu); }
@@ -83,6 +85,17 @@ Value linear(Value x, Value weight, std::optional<Value> bias = {});
 
 /// Normalises the last axis, then applies gain and bias, which are as wide as it.
 Value layer_norm(Value x, Value gain, Value bias, float eps);
+
+/// Normalises each channel of x [batch, channels, height, width] by a mean and a variance, then applies gain
+/// and bias; all four are [channels]. While a Trainer trains that mean and variance, the batch's own take
+/// their place, and move them by `momentum`.
+Value batch_norm(Value x, Value gain, Value bias, Value mean, Value variance, float eps,
+                 float momentum = 0.1F);
+
+/// In training, zeroes this share of the elements and scales the rest up to match. Otherwise x itself.
+Value dropout(Value x, float rate);
+/// Stochastic depth: the same for whole samples of a residual branch.
+Value drop_path(Value branch, float rate);
 
 /// softmax(Q Kᵀ / √(key width / heads)) V for each head, with the heads side by side along the width:
 /// q [batch, queries, key width], k [batch, keys, key width] and v [batch, keys, value width] give

@@ -1,9 +1,12 @@
-foveal_add_layer(reference SOURCES reference/backend.cpp USES foveal_runtime)
+foveal_add_layer(reference
+  SOURCES reference/backend.cpp reference/forward.cpp reference/training.cpp
+  USES foveal_runtime)
 target_compile_options(foveal_reference PRIVATE -O2)
 
 foveal_add_layer(cpu
-  SOURCES cpu/attention.cpp cpu/backend.cpp cpu/elementwise.cpp cpu/left_operand.cpp cpu/product.cpp
-          cpu/reductions.cpp cpu/weights.cpp
+  SOURCES cpu/attention.cpp cpu/backend.cpp cpu/elementwise.cpp cpu/left_operand.cpp cpu/norms.cpp
+          cpu/operands.cpp cpu/product.cpp cpu/reductions.cpp cpu/update.cpp cpu/weight_gradient.cpp
+          cpu/weights.cpp cpu/windows.cpp
   USES foveal_runtime)
 foveal_add_vector_sources(foveal_cpu cpu/simd/routines.cpp)
 

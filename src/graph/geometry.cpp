@@ -58,6 +58,10 @@ Walk walk_of(const Graph& graph, const Node& node) {
     walk.strides.push_back(strides_of(graph[input].shape, node.shape.size()));
   Shape& first = walk.strides[0];
   if (const auto* slice = node.as<op::Slice>()) walk.offset = slice->begin * first[slice->axis];
+  if (const auto* reverse = node.as<op::Reverse>()) {
+    walk.offset = (node.shape[reverse->axis] - 1) * first[reverse->axis];
+    first[reverse->axis] *= -1;
+  }
   if (const auto* permute = node.as<op::Permute>()) {
     std::ranges::transform(permute->order, first.begin(),
                            [source = first](int axis) { return source[axis]; });
@@ -66,40 +70,48 @@ Walk walk_of(const Graph& graph, const Node& node) {
 }
 
 Sliding sliding_of(const Graph& graph, const Node& node) {
+  const auto* pool_gradient = node.as<op::PoolGradient>();
+  const auto* weight_gradient = node.as<op::WeightGradient>();
   const Shape& in = graph.input(node, 0).shape;
-  const Shape& out = node.shape;
-  op::Product::Window window;
-  if (const auto* pool = node.as<op::Pool>()) {
+  const Shape& out = pool_gradient || weight_gradient ? graph.input(node, 1).shape : node.shape;
+  std::optional<op::Product::Window> window;
+  if (const auto* pool = pool_gradient ? &pool_gradient->of : node.as<op::Pool>()) {
     window = {pool->kernel, pool->kernel, pool->stride, pool->padding};
-  } else if (const auto& convolution = node.as<op::Product>()->window) {
-    window = *convolution;
   } else {
-    const Index rows = element_count(in) / in.back();
-    return {1, rows, 1, in.back(), rows, 1, out.back(), window};
+    window = weight_gradient ? weight_gradient->window : node.as<op::Product>()->window;
   }
-  return {in[0], in[1], in[2], in[3], out[1], out[2], out[3], window};
+  if (window) return {in[0], in[1], in[2], in[3], out[1], out[2], out[3], *window};
+  const Index rows = element_count(in) / in.back();
+  return {1, rows, 1, in.back(), rows, 1, out.back(), {}};
 }
 
-std::size_t summary_offset(const Shape& shape) { return round_up(float_bytes(shape), kAlignment); }
+std::size_t part_bytes(const Shape& shape) { return round_up(float_bytes(shape), kAlignment); }
 
 AttentionSizes attention_sizes_of(const Graph& graph, const Node& node) {
-  const op::Attention& attention = *node.as<op::Attention>();
+  const auto* gradient = node.as<op::AttentionGradient>();
+  const op::Attention& attention = gradient ? gradient->of : *node.as<op::Attention>();
+  const Shape& result = gradient ? graph.input(node, 3).shape : node.shape;
   const auto width = [&](int slot) { return graph.input(node, slot).shape[2]; };
-  return {.batch = node.shape[0],
+  return {.batch = result[0],
           .heads = attention.heads,
-          .queries = node.shape[1],
+          .queries = result[1],
           .keys = graph.input(node, 1).shape[1],
           .key_width = attention.key_width / attention.heads,
-          .value_width = node.shape[2] / attention.heads,
+          .value_width = result[2] / attention.heads,
           .first_column = attention.first_column,
           .stride = {width(0), width(1), width(2)}};
 }
 
 Index multiply_adds(const Graph& graph, const Node& node) {
-  if (node.as<op::Product>() != nullptr) return element_count(node.shape) * sliding_of(graph, node).depth();
-  if (node.as<op::Attention>() == nullptr) return 0;
-  const AttentionSizes sizes = attention_sizes_of(graph, node);
-  return sizes.batch * sizes.heads * sizes.queries * sizes.keys * (sizes.key_width + sizes.value_width);
+  if (node.as<op::Product>() || node.as<op::WeightGradient>()) {
+    const Sliding s = sliding_of(graph, node);
+    return s.batch * s.out_pixels() * s.out_channels * s.depth();
+  }
+  if (!node.as<op::Attention>() && !node.as<op::AttentionGradient>()) return 0;
+  const AttentionSizes s = attention_sizes_of(graph, node);
+  const Index widths =
+      node.as<op::Attention>() ? s.key_width + s.value_width : 3 * s.key_width + 2 * s.value_width;
+  return s.batch * s.heads * s.queries * s.keys * widths;
 }
 
 }  // namespace foveal

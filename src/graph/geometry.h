@@ -26,7 +26,7 @@ struct Walk {
   /// Where the first input is first read.
   Index offset = 0;
 };
-/// For a Permute, Slice, Broadcast, Unary or Arithmetic node.
+/// For a Permute, Slice, Reverse, Broadcast, Unary, UnaryGradient or Arithmetic node.
 Walk walk_of(const Graph& graph, const Node& node);
 
 /// A window that slides over a feature map. A linear layer is one image, one column wide, under a 1×1 window.
@@ -41,11 +41,11 @@ struct Sliding {
   Index depth() const { return window.kernel_height * window.kernel_width * channels / window.groups; }
   bool pointwise() const { return window == op::Product::Window{}; }
 };
-/// For a Product or Pool node.
+/// For a Product, a Pool, or the gradient of either.
 Sliding sliding_of(const Graph& graph, const Node& node);
 
-/// Where a Product's summary starts, in bytes, for a result of this shape.
-std::size_t summary_offset(const Shape& shape);
+/// The room that one of a node's several results takes.
+std::size_t part_bytes(const Shape& shape);
 
 struct AttentionSizes {
   Index batch, heads, queries, keys;
@@ -54,9 +54,10 @@ struct AttentionSizes {
   /// For q, k and v: the first column, and the elements from one token to the next.
   std::array<Index, 3> first_column, stride;
 };
+/// For an Attention or its gradient.
 AttentionSizes attention_sizes_of(const Graph& graph, const Node& node);
 
-/// Those of a Product or an Attention; 0 for any other node.
+/// Those of a Product, an Attention or their gradients; 0 for any other node.
 Index multiply_adds(const Graph& graph, const Node& node);
 
 }  // namespace foveal

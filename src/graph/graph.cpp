@@ -6,6 +6,7 @@ std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.size());
   for (const NodeId id : graph.outputs) ++uses[id];
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (graph[id].as<op::Update>() != nullptr) ++uses[id];
     if (uses[id] == 0) continue;
     for (const NodeId input : graph[id].inputs) {
       if (input != kNoNode) ++uses[input];

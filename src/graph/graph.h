@@ -45,7 +45,7 @@ struct Graph {
 
 inline std::size_t float_bytes(const Shape& shape) { return element_count(shape) * sizeof(float); }
 
-/// How often each node is read, as an input or as an output of the graph.
+/// How often each node is read, as an input or as an output of the graph. An Update counts as read.
 std::vector<int> count_uses(const Graph& graph);
 
 /// The graph without the nodes that no output depends on. Inputs always stay.

@@ -10,9 +10,12 @@
 
 #include "foveal/value.h"
 
-/// What a node can compute. Each op is pure and has one result, so state enters a graph as an input and
-/// leaves it as an output. Shapes are the node's, and all values are dense and row-major; feature maps are
+/// What a node can compute. Shapes are the node's, and all values are dense and row-major; feature maps are
 /// [batch, height, width, channels]. The functions in src/ops check shapes and make these nodes.
+///
+/// A node has one block of memory. An op with several results lays them out in it one after another, each
+/// taking part_bytes(); the first is the node's own value, and Views pick up the others. Every op is pure but
+/// Update, so all that changes from run to run passes along explicit edges, from a State to its Update.
 namespace foveal::op {
 
 struct Input {
@@ -24,6 +27,12 @@ struct Input {
 struct Constant {
   std::uint64_t version = 0;
   auto operator<=>(const Constant&) const = default;
+};
+
+/// Memory that outlives a run and that its owner gives to the plan: a trained tensor, then its moments.
+struct State {
+  int position = 0;
+  auto operator<=>(const State&) const = default;
 };
 
 /// The input's memory from a byte offset on, under another shape. No kernel runs.
@@ -75,6 +84,7 @@ struct Sum {
 };
 
 struct Softmax {
+  bool log = false;
   auto operator<=>(const Softmax&) const = default;
 };
 
@@ -124,16 +134,101 @@ struct Product {
   std::optional<Window> window;
   float norm_eps = 0;
   Function activation = Function::identity;
-  /// A convolution can also pool its result over height and width. That [batch, 1, 1, out] summary follows
-  /// the result in memory, at summary_offset(), where a View picks it up.
+  /// A convolution can also pool its result over height and width. That [batch, 1, 1, out] summary is
+  /// its second result.
   std::optional<Sum> summary;
   auto operator<=>(const Product&) const = default;
 };
+
+// The ops that only training has.
+
+/// Inputs: a feature map, gain, bias. Results: the map normalised by its own statistics; their mean; and
+/// their biased variance.
+struct BatchNorm {
+  float eps = 0;
+  auto operator<=>(const BatchNorm&) const = default;
+};
+
+/// Zeros at this rate, and 1 / (1 − rate) elsewhere, as graph/random.h makes them. Input: the seed.
+struct DropMask {
+  float rate = 0;
+  int stream = 0;
+  auto operator<=>(const DropMask&) const = default;
+};
+
+struct Reverse {
+  int axis = 0;
+  auto operator<=>(const Reverse&) const = default;
+};
+
+/// A map of zeros with the input's pixel (i, j) at (top + i step, left + j step), if that lies inside it.
+struct Spread {
+  Index top = 0;
+  Index left = 0;
+  Index step = 1;
+  auto operator<=>(const Spread&) const = default;
+};
+
+/// dy × function′(x), with broadcasting. Inputs: dy, x. The derivatives of relu and abs are 0 at 0.
+struct UnaryGradient {
+  Function function = Function::identity;
+  auto operator<=>(const UnaryGradient&) const = default;
+};
+
+/// Inputs: x, gain, dy. Results: the gradients of x, gain and bias.
+struct LayerNormGradient {
+  float eps = 0;
+  auto operator<=>(const LayerNormGradient&) const = default;
+};
+
+/// Inputs: x, gain, dy, and the batch's mean and variance. Results: the gradients of x, gain and bias.
+struct BatchNormGradient {
+  float eps = 0;
+  auto operator<=>(const BatchNormGradient&) const = default;
+};
+
+/// Inputs: q, k, v, the attention's result, dy. Results: the gradients of q, k and v, each dense.
+struct AttentionGradient {
+  Attention of;
+  auto operator<=>(const AttentionGradient&) const = default;
+};
+
+/// Inputs: x, dy. Of equal maxima in a window, the first takes the gradient.
+struct PoolGradient {
+  Pool of;
+  auto operator<=>(const PoolGradient&) const = default;
+};
+
+/// The gradient of a Product's weight. Inputs: x, dy.
+struct WeightGradient {
+  std::optional<Product::Window> window;
+  auto operator<=>(const WeightGradient&) const = default;
+};
+
+/// Changes a State in place, and so comes after every other node that reads it. It is never dead.
+struct Update {
+  /// `value` is the new contents, or the gradient. `factor` scales a gradient, and unless it is above 0
+  /// nothing changes at all. `schedule` is the learning rate and AdamW's 1 − β₁ᵗ and 1 − β₂ᵗ.
+  enum Slot { state, value, factor, schedule };
+  /// The State has no moment, one and two.
+  enum Kind { assign, sgd, adamw };
+  Kind kind = assign;
+  float rate_scale = 1;
+  float weight_decay = 0;
+  float momentum = 0;
+  float beta2 = 0;
+  float eps = 0;
+  auto operator<=>(const Update&) const = default;
+};
+
+// The ops that back ends add.
 
 /// A Product's weight in a layout that only the back end that asked for it knows.
 struct PackWeight {
   int precision = 32;
   Index groups = 1;
+  /// Whether the input is [in, out].
+  bool transposed = false;
   auto operator<=>(const PackWeight&) const = default;
 };
 
@@ -141,8 +236,11 @@ struct PackWeight {
 
 namespace foveal {
 
-using Op = std::variant<op::Input, op::Constant, op::View, op::Permute, op::Slice, op::Broadcast, op::Concat,
-                        op::Unary, op::Arithmetic, op::Sum, op::Softmax, op::LayerNorm, op::Attention,
-                        op::Pool, op::Product, op::PackWeight>;
+using Op =
+    std::variant<op::Input, op::Constant, op::State, op::View, op::Permute, op::Slice, op::Broadcast,
+                 op::Concat, op::Unary, op::Arithmetic, op::Sum, op::Softmax, op::LayerNorm, op::Attention,
+                 op::Pool, op::Product, op::BatchNorm, op::DropMask, op::Reverse, op::Spread,
+                 op::UnaryGradient, op::LayerNormGradient, op::BatchNormGradient, op::AttentionGradient,
+                 op::PoolGradient, op::WeightGradient, op::Update, op::PackWeight>;
 
 }  // namespace foveal

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "graph/geometry.h"
 
 namespace foveal {
 namespace {
@@ -31,6 +32,10 @@ Value Trace::input(const Shape& shape) {
 }
 
 Value Trace::constant(const Parameter& parameter) {
+  if (training) {
+    const auto state = std::ranges::find(training->states, parameter, &std::pair<Parameter, Value>::first);
+    if (state != training->states.end()) return state->second;
+  }
   parameters_.push_back(parameter);
   const auto version = parameter.version();
   return add({.op = op::Constant{version->id}, .shape = parameter.shape(), .source = version});
@@ -38,9 +43,9 @@ Value Trace::constant(const Parameter& parameter) {
 
 Value Trace::add(Node node) {
   if (node.bytes == 0) node.bytes = float_bytes(node.shape);
-  node.constant = node.as<op::Input>() == nullptr && std::ranges::all_of(node.inputs, [&](NodeId input) {
-                    return input == kNoNode || graph_[input].constant;
-                  });
+  node.constant = !node.as<op::Input>() && !node.as<op::State>() &&
+                  std::ranges::all_of(
+                      node.inputs, [&](NodeId input) { return input == kNoNode || graph_[input].constant; });
   const auto [entry, is_new] = known_.try_emplace({node.inputs, node.shape, node.op}, graph_.size());
   if (is_new) graph_.nodes.push_back(std::move(node));
   return value(entry->second);
@@ -67,6 +72,19 @@ Value emit(Op op, const std::vector<std::optional<Value>>& inputs, Shape shape) 
   Node node{.op = std::move(op), .shape = std::move(shape)};
   for (const auto& input : inputs) node.inputs.push_back(input ? id_of(*input) : kNoNode);
   return Trace::current().add(std::move(node));
+}
+
+std::vector<Value> emit_parts(Op op, const std::vector<Value>& inputs, const std::vector<Shape>& shapes) {
+  Node node{.op = std::move(op), .shape = shapes[0]};
+  for (const Value input : inputs) node.inputs.push_back(id_of(input));
+  for (const Shape& shape : shapes) node.bytes += part_bytes(shape);
+  std::vector<Value> parts{Trace::current().add(std::move(node))};
+  std::size_t offset = 0;
+  for (std::size_t i = 1; i < shapes.size(); ++i) {
+    offset += part_bytes(shapes[i - 1]);
+    parts.push_back(emit(op::View{offset}, {parts[0]}, shapes[i]));
+  }
+  return parts;
 }
 
 Value::Value(const Parameter& parameter) : Value(Trace::current().constant(parameter)) {}

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "foveal/value.h"
@@ -37,6 +38,18 @@ class Trace {
   /// What the outputs depend on.
   Graph finish(const std::vector<Value>& outputs);
 
+  /// What a trace of a training step adds.
+  struct Training {
+    /// For op::DropMask.
+    Value seed;
+    int masks = 0;
+    /// The State that stands for each parameter that is not frozen.
+    std::vector<std::pair<Parameter, Value>> states;
+    /// The next contents of the statistics among them.
+    std::map<NodeId, Value> statistics;
+  };
+  std::optional<Training> training;
+
  private:
   std::uint32_t serial_;
   Trace* outer_;
@@ -52,5 +65,8 @@ Value value_of(NodeId id);
 /// Stays valid for as long as the trace.
 const Node& node_of(Value value);
 Value emit(Op op, const std::vector<std::optional<Value>>& inputs, Shape shape);
+
+/// For an op with several results.
+std::vector<Value> emit_parts(Op op, const std::vector<Value>& inputs, const std::vector<Shape>& shapes);
 
 }  // namespace foveal

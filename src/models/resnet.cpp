@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <string>
 
 #include "core/check.h"
@@ -69,9 +70,10 @@ std::vector<Convolution> branch_of(const ResNetConfig& config, Index in, Index o
 /// activation(branch(x) + shortcut(x)).
 class ResidualBlock : public Module {
  public:
-  ResidualBlock(const ResNetConfig& config, Index in, Index out, Index stride)
+  ResidualBlock(const ResNetConfig& config, Index in, Index out, Index stride, float drop_rate)
       : Module(config.block == ResidualKind::basic ? "BasicBlock" : "Bottleneck"),
-        activation_(config.activation) {
+        activation_(config.activation),
+        drop_rate_(drop_rate) {
     for (const Convolution& convolution : branch_of(config, in, out, stride)) {
       branch_.push_back(&add<ConvUnit>(fmt::format("branch.{}", branch_.size()), config, convolution));
     }
@@ -101,10 +103,11 @@ class ResidualBlock : public Module {
 
   Value forward(Value x) const override {
     const Value shortcut = run(shortcut_, x);
-    return (run(branch_, x) + shortcut).apply(activation_);
+    return (drop_path(run(branch_, x), drop_rate_) + shortcut).apply(activation_);
   }
 
   Function activation_;
+  float drop_rate_;
   std::vector<const Module*> branch_;
   std::vector<const Module*> shortcut_;
 };
@@ -139,12 +142,15 @@ ResNet::ResNet(const ResNetConfig& config) : ImageModel(checked(config)), config
   }
   backbone_.push_back(&add<MaxPool2d>("maxpool", PoolOptions{.kernel = 3, .stride = 2, .padding = 1}));
 
+  const Index blocks = std::reduce(config.depths.begin(), config.depths.end());
+  const float drop_step = config.drop_path / static_cast<float>(std::max<Index>(blocks - 1, 1));
+  float position = 0;
   for (std::size_t stage = 0; stage < config.depths.size(); ++stage) {
     const Index out = config.widths[stage];
     for (Index block = 0; block < config.depths[stage]; ++block) {
       const Index stride = block == 0 && (stage > 0 || config.downsample_first_stage) ? 2 : 1;
-      backbone_.push_back(
-          &add<ResidualBlock>(fmt::format("stages.{}.{}", stage, block), config, in, out, stride));
+      backbone_.push_back(&add<ResidualBlock>(fmt::format("stages.{}.{}", stage, block), config, in, out,
+                                              stride, drop_step * position++));
       in = out;
     }
   }

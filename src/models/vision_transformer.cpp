@@ -36,8 +36,10 @@ VisionTransformer::VisionTransformer(const VitConfig& config) : ImageModel(check
       [this](const std::string& name, const Parameter& parameter) { add_parameter(name, parameter); });
   if (c.pre_norm) norm_pre_ = &add<LayerNorm>("norm_pre", c.dim, eps);
   for (Index i = 0; i < c.depth; ++i) {
+    BlockOptions block = c.block;
+    block.drop_path *= static_cast<float>(i) / static_cast<float>(std::max<Index>(c.depth - 1, 1));
     blocks_.push_back(&add<EncoderBlock>(fmt::format("blocks.{}", i), c.dim, c.heads, c.head_dim, c.mlp_dim,
-                                         c.dropout, c.shared_norm, c.block));
+                                         c.dropout, c.shared_norm, block));
   }
   norm_ = &add<LayerNorm>("norm", c.dim, eps);
   if (reads(c, Readout::attention)) {

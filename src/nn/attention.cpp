@@ -44,7 +44,7 @@ Value MultiHeadAttention::forward(Value x) const {
   const Value k = qkv.slice(-1, width, 2 * width);
   const Value v = qkv.slice(-1, 2 * width, 3 * width);
   const Value y = attention(q, k, v, heads_);
-  return proj_ ? (*proj_)(y) : y;
+  return proj_ ? dropout((*proj_)(y), dropout_) : y;
 }
 
 }  // namespace foveal::nn

@@ -76,11 +76,8 @@ BatchNorm2d::BatchNorm2d(Index channels, float eps)
       variance_(add_statistic("running_var", Parameter::filled({channels}, 1))) {}
 
 Value BatchNorm2d::forward(Value x) const {
-  const Index channels = weight_.shape()[0];
-  expect_maps(x, channels);
-  const Value scale = weight_ / (variance_ + eps_).sqrt();
-  const Value shift = bias_ - mean_ * scale;
-  return x * scale.reshape({1, channels, 1, 1}) + shift.reshape({1, channels, 1, 1});
+  expect_maps(x, weight_.shape()[0]);
+  return batch_norm(x, weight_, bias_, mean_, variance_, eps_);
 }
 
 MaxPool2d::MaxPool2d(const PoolOptions& options)

@@ -87,6 +87,13 @@ std::vector<std::pair<std::string, Parameter>> Module::parameters() const {
   return all;
 }
 
+bool Module::is_statistic(const Parameter& parameter) const {
+  return std::ranges::any_of(
+             entries_,
+             [&](const Entry& entry) { return !entry.trainable && entry.parameter == parameter; }) ||
+         std::ranges::any_of(children_, [&](const auto& child) { return child->is_statistic(parameter); });
+}
+
 Index Module::parameter_count() const {
   Index count = 0;
   for (const Entry& entry : entries_) count += entry.trainable ? element_count(entry.parameter.shape()) : 0;

@@ -54,9 +54,9 @@ Value PatchEmbedding::forward(Value pixels) const {
   check(grid.height > 0 && grid.width > 0, "expected images of at least {0}x{0}, one patch, got {1}x{2}",
         patch_size_, pixels.size(2), pixels.size(3));
   const Value patches = project(pixels, grid) + patch_positions(grid);
-  if (prefix_.empty()) return patches;
+  if (prefix_.empty()) return dropout(patches, dropout_);
   const Value prefix = prefix_tokens();
-  return concat({prefix.broadcast_to({pixels.size(0), prefix.size(1), dim_}), patches}, 1);
+  return dropout(concat({prefix.broadcast_to({pixels.size(0), prefix.size(1), dim_}), patches}, 1), dropout_);
 }
 
 Value PatchEmbedding::project(Value pixels, Extent grid) const {

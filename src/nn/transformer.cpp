@@ -18,11 +18,11 @@ Mlp::Mlp(Index dim, Index hidden, float dropout, const MlpOptions& options)
       fc2_(add<Linear>("fc2", hidden, dim)) {}
 
 Value Mlp::forward(Value x) const {
-  const Value h = fc1_(x);
-  if (!options_.gated) return fc2_(h.apply(options_.activation));
+  Value h = fc1_(x);
   const Index half = h.size(-1) / 2;
-  const Value gate = h.slice(-1, 0, half).apply(options_.activation);
-  return fc2_(gate * h.slice(-1, half, 2 * half));
+  h = options_.gated ? h.slice(-1, 0, half).apply(options_.activation) * h.slice(-1, half, 2 * half)
+                     : h.apply(options_.activation);
+  return dropout(fc2_(dropout(h, dropout_)), dropout_);
 }
 
 EncoderBlock::EncoderBlock(Index dim, Index heads, Index head_dim, Index mlp_dim, float dropout,
@@ -31,6 +31,7 @@ EncoderBlock::EncoderBlock(Index dim, Index heads, Index head_dim, Index mlp_dim
                        {{"dim", dim}, {"heads", heads}, {"head_dim", head_dim}, {"mlp_dim", mlp_dim}})
                  .dropout(dropout)),
       dim_(dim),
+      drop_path_(options.drop_path),
       norm1_(add<LayerNorm>("norm1", dim, options.norm_eps)),
       attn_(add<MultiHeadAttention>("attn", dim, heads, head_dim, dropout, options.attention)),
       ls1_(options.layer_scale ? &add<LayerScale>("ls1", dim, *options.layer_scale) : nullptr),
@@ -40,8 +41,8 @@ EncoderBlock::EncoderBlock(Index dim, Index heads, Index head_dim, Index mlp_dim
 
 Value EncoderBlock::forward(Value x) const {
   expect_tokens(x, dim_);
-  x = x + scaled(ls1_, attn_(norm1_(x)));
-  return x + scaled(ls2_, mlp_(norm2_(x)));
+  x = x + drop_path(scaled(ls1_, attn_(norm1_(x))), drop_path_);
+  return x + drop_path(scaled(ls2_, mlp_(norm2_(x))), drop_path_);
 }
 
 AttentionPool::AttentionPool(Index dim, Index heads, Index mlp_dim, float norm_eps, const MlpOptions& mlp)

@@ -1,5 +1,5 @@
 #include "core/check.h"
-#include "graph/trace.h"
+#include "ops/gradient.h"
 #include "ops/ops.h"
 
 namespace foveal {
@@ -12,6 +12,13 @@ Value attention(Value q, Value k, Value v, Index heads) {
         "attention: {} heads do not divide the key width {} and the value width {}", heads, q.size(2),
         v.size(2));
   return emit(op::Attention{heads, q.size(2)}, {q, k, v}, {q.size(0), q.size(1), v.size(2)});
+}
+
+void backward(const op::Attention& op, const Backward& b) {
+  const std::vector<Value> inputs{b.input(0), b.input(1), b.input(2), b.y(), b.dy()};
+  const auto parts = emit_parts(op::AttentionGradient{op}, inputs,
+                                {inputs[0].shape(), inputs[1].shape(), inputs[2].shape()});
+  for (int slot = 0; slot < 3; ++slot) b.give(slot, parts[slot]);
 }
 
 }  // namespace foveal

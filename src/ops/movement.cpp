@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/check.h"
-#include "graph/trace.h"
+#include "ops/gradient.h"
 #include "ops/ops.h"
 
 namespace foveal {
@@ -97,6 +97,29 @@ Value with_rank(Value x, int rank) {
   Shape shape = x.shape();
   shape.insert(shape.begin(), rank - x.rank(), 1);
   return x.reshape(shape);
+}
+
+std::vector<int> inverse_of(const std::vector<int>& order) {
+  std::vector<int> inverse(order.size());
+  for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
+void backward(const op::View& /*op*/, const Backward& b) { b.give(0, b.dy().reshape(b.input(0).shape())); }
+
+void backward(const op::Permute& op, const Backward& b) { b.give(0, b.dy().permute(inverse_of(op.order))); }
+
+void backward(const op::Slice& op, const Backward& b) { b.give_slice(0, op.axis, op.begin, b.dy()); }
+
+void backward(const op::Broadcast& /*op*/, const Backward& b) { b.give_unbroadcast(0, b.dy()); }
+
+void backward(const op::Concat& op, const Backward& b) {
+  Index begin = 0;
+  for (int slot = 0; slot < std::ssize(b.node().inputs); ++slot) {
+    const Index end = begin + b.input(slot).size(op.axis);
+    b.give(slot, b.dy().slice(op.axis, begin, end));
+    begin = end;
+  }
 }
 
 }  // namespace foveal

@@ -21,4 +21,7 @@ Value with_rank(Value x, int rank);
 /// The sum or mean of each(x) over distinct axes, counted from the front, which stay with size 1.
 Value sum_over(Value x, std::vector<int> axes, bool mean, Function each);
 
+/// The permutation that undoes this one.
+std::vector<int> inverse_of(const std::vector<int>& order);
+
 }  // namespace foveal

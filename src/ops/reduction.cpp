@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "graph/trace.h"
+#include "ops/gradient.h"
 #include "ops/ops.h"
 
 namespace foveal {
@@ -39,6 +39,11 @@ Value Value::sum(const std::vector<int>& axes, bool keep_axes) const {
 
 Value Value::mean(const std::vector<int>& axes, bool keep_axes) const {
   return reduce("mean", *this, axes, keep_axes, true);
+}
+
+void backward(const op::Sum& op, const Backward& b) {
+  const Index count = element_count(b.input(0).shape()) / element_count(b.y().shape());
+  b.give(0, op.mean ? b.compact_dy() / static_cast<float>(count) : b.compact_dy());
 }
 
 }  // namespace foveal

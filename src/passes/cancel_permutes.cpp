@@ -10,12 +10,6 @@ namespace {
 
 using Order = std::vector<int>;
 
-Order inverse_of(const Order& order) {
-  Order inverse(order.size());
-  for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
-  return inverse;
-}
-
 /// x.permute(order), as a single permute even if x is one already.
 Value permute_once(Value x, Order order) {
   const Node& node = node_of(x);
@@ -47,7 +41,8 @@ bool takes_any_order(const Node& node) {
 std::optional<Value> sink(Site& site) {
   Node& node = site.node;
   if (const auto* permute = node.as<op::Permute>()) return permute_once(site.input(0), permute->order);
-  if (node.as<op::View>() != nullptr) return site.input(0).reshape(node.shape);
+  if (const auto* view = node.as<op::View>(); view != nullptr && view->offset == 0)
+    return site.input(0).reshape(node.shape);
   const Order* leading = takes_any_order(node) ? leading_order(site) : nullptr;
   if (leading == nullptr) return std::nullopt;
 

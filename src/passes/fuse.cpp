@@ -98,11 +98,11 @@ void fuse_prologue(Site& site, const Fusions& fusions) {
 }
 
 /// Attention reads column ranges in place.
-void fuse_column_slices(Site& site) {
+void fuse_column_slices(Site& site, op::Attention& attention) {
   for (int slot = 0; slot < 3; ++slot) {
     const Node& input = node_of(site.input(slot));
     if (const auto* slice = input.as<op::Slice>(); slice != nullptr && slice->axis == 2) {
-      std::get<op::Attention>(site.node.op).first_column[slot] += slice->begin;
+      attention.first_column[slot] += slice->begin;
       site.node.inputs[slot] = input.inputs[0];
     }
   }
@@ -121,7 +121,9 @@ void fuse_summand(Site& site) {
 Graph fuse_into_readers(const Graph& graph, const Fusions& fusions) {
   return rewrite(graph, [&](Site& site) -> std::optional<Value> {
     if (site.node.as<Product>()) fuse_prologue(site, fusions);
-    if (site.node.as<op::Attention>()) fuse_column_slices(site);
+    if (auto* attention = std::get_if<op::Attention>(&site.node.op)) fuse_column_slices(site, *attention);
+    if (auto* gradient = std::get_if<op::AttentionGradient>(&site.node.op))
+      fuse_column_slices(site, gradient->of);
     return std::nullopt;
   });
 }
@@ -150,11 +152,11 @@ Graph fuse_summaries(const Graph& graph) {
     if (const auto found = sum_of_product.find(site.id); found != sum_of_product.end()) {
       const Node& sum = graph[found->second];
       std::get<Product>(node.op).summary = *sum.as<op::Sum>();
-      node.bytes = summary_offset(node.shape) + sum.bytes;
+      node.bytes = part_bytes(node.shape) + sum.bytes;
     } else if (const auto* sum = node.as<op::Sum>()) {
       const Node& input = node_of(site.input(0));
       if (const auto* product = input.as<Product>(); product != nullptr && product->summary == *sum) {
-        node.op = op::View{summary_offset(input.shape)};
+        node.op = op::View{part_bytes(input.shape)};
       }
     }
     return std::nullopt;

@@ -11,8 +11,11 @@ struct Fusions {
   bool summary = true;
 };
 
-/// All the passes, in order.
+/// All the passes: simplify(), then fuse().
 Graph optimize(const Graph& graph, const Fusions& fusions);
+
+/// The passes that leave ordinary ops, in the order below. In training, gradients come after them.
+Graph simplify(const Graph& graph);
 
 /// Moves permutes past the ops that do not mind the order of axes, until they cancel. A convolutional
 /// network ends up channels-last throughout.

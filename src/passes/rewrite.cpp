@@ -5,8 +5,13 @@
 namespace foveal {
 
 Graph rewrite(const Graph& graph, const Rule& rule) {
-  const std::vector<int> uses = count_uses(graph);
   Trace trace;
+  return trace.finish(replay(graph, rule));
+}
+
+std::vector<Value> replay(const Graph& graph, const Rule& rule) {
+  const std::vector<int> uses = count_uses(graph);
+  Trace& trace = Trace::current();
   for (const NodeId id : graph.inputs) trace.input(graph[id].shape);
 
   std::vector<Value> copies;
@@ -17,14 +22,14 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
       site.sole_reader.push_back(input != kNoNode && uses[input] == 1);
       if (input != kNoNode) input = trace.id(copies[input]);
     }
-    const std::optional<Value> replacement = rule(site);
+    const std::optional<Value> replacement = rule ? rule(site) : std::nullopt;
     copies.push_back(replacement ? *replacement : trace.add(std::move(site.node)));
   }
 
   std::vector<Value> outputs;
   outputs.reserve(graph.outputs.size());
   for (const NodeId id : graph.outputs) outputs.push_back(copies[id]);
-  return trace.finish(outputs);
+  return outputs;
 }
 
 Value add(Node node) { return Trace::current().add(std::move(node)); }

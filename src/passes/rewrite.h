@@ -36,6 +36,9 @@ using Rule = std::function<std::optional<Value>(Site& site)>;
 /// Copies a graph in order through a rule, and drops what is no longer read.
 Graph rewrite(const Graph& graph, const Rule& rule);
 
+/// Copies a graph through a rule into the current trace, which must still be empty. Returns the outputs.
+std::vector<Value> replay(const Graph& graph, const Rule& rule = {});
+
 /// Adds a node to the current trace.
 Value add(Node node);
 

@@ -31,8 +31,8 @@ struct Launch {
     return reinterpret_cast<const T*>(inputs[slot]);
   }
   template <class T = float>
-  T* out() const {
-    return reinterpret_cast<T*>(output);
+  T* out(std::size_t offset = 0) const {
+    return reinterpret_cast<T*>(output + offset);
   }
 };
 
@@ -82,7 +82,7 @@ class Backend {
   /// The last pass, which is the back end's own: it packs weights and picks formats. The graph's inputs and
   /// outputs stay float32.
   virtual Graph lower(const Graph& graph) const { return graph; }
-  /// For any node of a lowered graph but an Input, a Constant or a View.
+  /// For any node of a lowered graph but an Input, a Constant, a State or a View.
   virtual Kernel compile(const Graph& graph, const Node& node) const = 0;
 
   ThreadPool& pool() const { return *pool_; }

@@ -1,7 +1,10 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
+
+#include "core/check.h"
 
 namespace foveal {
 namespace {
@@ -72,7 +75,7 @@ class Plan::Instance {
  private:
   std::byte* address(const Place& place) const {
     switch (place.area) {
-      case Place::constant: return plan_.constants_[place.index].get() + place.offset;
+      case Place::resident: return plan_.resident_[place.index].get() + place.offset;
       case Place::arena: return arena_.get() + plan_.blocks_[place.index].offset + place.offset;
       case Place::caller: return callers_[place.index] + place.offset;
       case Place::nowhere: break;
@@ -97,8 +100,11 @@ class Plan::Instance {
   std::vector<std::pair<std::byte**, Place>> rebound_;
 };
 
-Plan::Plan(const Graph& graph, std::shared_ptr<ConstantStore> store)
-    : store_(std::move(store)), graph_(store_->backend().lower(graph)), places_(graph_.size()) {
+Plan::Plan(const Graph& graph, std::shared_ptr<ConstantStore> store, std::vector<Buffer> states)
+    : store_(std::move(store)),
+      graph_(store_->backend().lower(graph)),
+      places_(graph_.size()),
+      resident_(std::move(states)) {
   place_constants();
   place_values();
   arena_bytes_ = lay_out(blocks_);
@@ -110,11 +116,12 @@ void Plan::place_constants() {
   const std::vector<NodeId> last = last_readers(graph_);
   std::vector<NodeId> ids;
   for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (const auto* state = graph_[id].as<op::State>()) places_[id] = {Place::resident, state->position};
     if (!graph_[id].constant || last[id] == kNoNode) continue;
-    places_[id] = {Place::constant, static_cast<int>(ids.size())};
+    places_[id] = {Place::resident, static_cast<int>(resident_.size() + ids.size())};
     ids.push_back(id);
   }
-  constants_ = store_->fetch(graph_, ids);
+  std::ranges::move(store_->fetch(graph_, ids), std::back_inserter(resident_));
 }
 
 Plan::Place Plan::new_block(std::size_t bytes, int first_step, int last_step) {
@@ -158,7 +165,11 @@ void Plan::place_values() {
       places_[id].offset += view->offset;
       continue;
     }
-    if (node.constant || node.as<op::Input>() != nullptr) continue;
+    if (node.constant || node.inputs.empty()) continue;
+    if (node.as<op::Update>() != nullptr) {
+      check(last[node.inputs[op::Update::state]] == id, "a state is read after its update");
+      places_[id] = places_[node.inputs[op::Update::state]];
+    }
 
     Kernel kernel = backend.compile(graph_, node);
     if (places_[id].area == Place::nowhere) {

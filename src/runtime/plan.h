@@ -14,8 +14,9 @@ namespace foveal {
 /// A graph made ready to run: its constants computed, its kernels chosen and its memory laid out.
 class Plan {
  public:
-  /// Lowers the graph, but runs no other pass.
-  Plan(const Graph& graph, std::shared_ptr<ConstantStore> store);
+  /// Lowers the graph, but runs no other pass. `states` is the memory of its State nodes, by position; a plan
+  /// that updates them takes one call at a time.
+  Plan(const Graph& graph, std::shared_ptr<ConstantStore> store, std::vector<Buffer> states = {});
   ~Plan();
 
   /// Takes host memory, one pointer for each input and output of the graph, none overlapping an output.
@@ -28,9 +29,9 @@ class Plan {
  private:
   /// Where a node's value lies.
   struct Place {
-    enum Area { nowhere, constant, arena, caller };
+    enum Area { nowhere, resident, arena, caller };
     Area area = nowhere;
-    /// Into constants_, into blocks_, or into the caller's inputs followed by its outputs.
+    /// Into resident_, into blocks_, or into the caller's inputs followed by its outputs.
     int index = 0;
     std::size_t offset = 0;
   };
@@ -48,7 +49,8 @@ class Plan {
   std::shared_ptr<ConstantStore> store_;
   Graph graph_;
   std::vector<Place> places_;
-  std::vector<Buffer> constants_;
+  /// The states, then the constants.
+  std::vector<Buffer> resident_;
   std::vector<Block> blocks_;
   std::vector<Task> tasks_;
   std::size_t arena_bytes_ = 0;

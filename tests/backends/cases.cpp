@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "ops/gradient.h"
+#include "passes/rewrite.h"
 #include "support/run_graph.h"
 
 namespace foveal::test {
@@ -76,7 +78,7 @@ void add_elementwise(Table& table) {
     const auto function = static_cast<Function>(i);
     for (const int scale : {-10, 2, 6}) {
       table.add(fmt::format("function_{}_range_{}", i, scale + 10), {3, 7001}, [=](Value x) {
-        return ((function == Function::sqrt ? x.abs() : x) * std::exp2f(static_cast<float>(scale)))
+        return ((function == Function::sqrt ? x.square() + 0.1F : x) * std::exp2f(static_cast<float>(scale)))
             .apply(function);
       });
     }
@@ -101,6 +103,8 @@ void add_reductions(Table& table) {
   table.add("wide_sum", {3, 700}, [](Value x) { return x.sum({0}); });
   for (const Index width : {1, 7, 64, 1000}) {
     table.add(fmt::format("softmax_{}", width), {2, 11, width}, [](Value x) { return (x * 8).softmax(); });
+    table.add(fmt::format("log_softmax_{}", width), {2, 11, width},
+              [](Value x) { return (x * 8).log_softmax(); });
     table.add(fmt::format("layer_norm_{}", width), {2, 11, width}, [](Value x) { return norm(x + 5); });
   }
   for (const PoolOptions& options :
@@ -211,14 +215,50 @@ void add_convolutions(Table& table) {
   });
 }
 
+void add_training(Table& table) {
+  for (const Shape& shape : std::vector<Shape>{{3, 5, 4, 7}, {5, 21, 20, 40}, {9, 2, 2, 1100}}) {
+    table.add(fmt::format("batch_norm_{}", shape[3]), shape, [](Value x) {
+      const Shape channels{x.size(3)};
+      return emit_parts(op::BatchNorm{1e-5F}, {x + 7, gain(channels), offset(channels)},
+                        {x.shape(), channels, channels})[0];
+    });
+  }
+  table.add("dropout", {7, 5, 1000}, [](Value x) {
+    Trace::current().training.emplace(Trace::Training{Parameter(Tensor({2}, {5, 77}))});
+    return drop_path(dropout(x, 0.25F), 0.5F);
+  });
+}
+
 }  // namespace
+
+std::vector<NodeId> sources_of(const Graph& graph) {
+  std::vector<NodeId> sources = graph.inputs;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].source && !graph[id].shape.empty() && graph[id].shape != Shape{2}) sources.push_back(id);
+  }
+  return sources;
+}
+
+Graph gradient_of(const Graph& graph) {
+  Trace trace;
+  const Values results = replay(graph);
+  Value total = 0.0F;
+  for (const Value y : results) total = total + (y * trace.input(y.shape())).reshape({-1}).sum({0});
+  Values sources;
+  for (const NodeId id : sources_of(graph)) sources.push_back(trace.add(graph[id]));
+  Values outputs;
+  for (const std::optional<Value>& gradient : gradients(total, sources)) outputs.push_back(gradient.value());
+  return trace.finish(outputs);
+}
 
 const std::vector<Case>& cases() {
   static const std::vector<Case> all = [] {
     Table table;
-    for (const auto add :
-         {add_movement, add_elementwise, add_reductions, add_linear, add_attention, add_convolutions})
+    for (const auto add : {add_movement, add_elementwise, add_reductions, add_linear, add_attention,
+                           add_convolutions, add_training})
       add(table);
+    for (const Case& forward : std::vector(table.cases))
+      table.cases.push_back({forward.name + "_gradient", gradient_of(forward.graph), true});
     return std::move(table.cases);
   }();
   return all;

@@ -16,12 +16,18 @@ from stored_outputs import made_up, write_outputs
 from torch import Tensor
 
 
+# The parameters of the layer in hand, made on first use. Clear it between layers.
+PARAMETERS: dict[str, Tensor] = {}
+
+
 def parameter(name: str, *shape: int) -> Tensor:
     """Made up so that activations stay near 1, and so that no layer is the identity."""
     values = made_up(name, *shape)
     if name.endswith("weight") and len(shape) > 1:
-        return values * math.sqrt(3 / math.prod(shape[1:]))
-    return values / 2 + (1 if name.endswith(("weight", "running_var", "alpha")) else 0)
+        values *= math.sqrt(3 / math.prod(shape[1:]))
+    else:
+        values = values / 2 + (1 if name.endswith(("weight", "running_var", "alpha")) else 0)
+    return PARAMETERS.setdefault(name, values)
 
 
 def linear(p: str, x: Tensor, out: int, bias: bool = True) -> Tensor:
@@ -43,7 +49,7 @@ def batch_norm(p: str, x: Tensor) -> Tensor:
     mean, variance, gain, bias = (
         parameter(p + name, x.shape[1]) for name in ("running_mean", "running_var", "weight", "bias")
     )
-    return F.batch_norm(x, mean, variance, gain, bias, eps=1e-5)
+    return F.batch_norm(x, mean, variance, gain, bias, training=gain.requires_grad, eps=1e-5)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
@@ -100,18 +106,21 @@ def gct(p: str, x: Tensor, mode: str = "l2", after_relu: bool = False, eps: floa
     return x * (1 + torch.tanh(gamma * s / n + beta))
 
 
-def gct_resnet(x: Tensor) -> Tensor:
-    """Two stages of one bottleneck each. No library has this network to compare with."""
+def resnet(x: Tensor, gates: str) -> Tensor:
+    """Two stages of one bottleneck each. No library has a GCT network to compare with."""
 
     def unit(p: str, x: Tensor, out: int, kernel: int, stride: int = 1) -> Tensor:
-        return batch_norm(p + "bn.", conv(p + "conv.", gct(p + "gate.", x), out, kernel, stride, kernel // 2, 1, False))
+        x = gct(p + "gate.", x) if gates == "gct" else x
+        return batch_norm(p + "bn.", conv(p + "conv.", x, out, kernel, stride, kernel // 2, 1, False))
 
     x = F.max_pool2d(unit("stem.0.", x, 7, 7, 2).relu(), 3, 2, 1)
     for stage, width in enumerate((12, 20)):
         p, stride = f"stages.{stage}.0.", stage + 1
         y = unit(p + "branch.0.", x, width // 4, 1).relu()
         y = unit(p + "branch.1.", y, width // 4, 3, stride).relu()
-        x = (unit(p + "branch.2.", y, width, 1) + unit(p + "shortcut.", x, width, 1, stride)).relu()
+        y = unit(p + "branch.2.", y, width, 1)
+        y = se(p + "se.", y, 8, bias=True) if gates == "se" else y
+        x = (y + unit(p + "shortcut.", x, width, 1, stride)).relu()
     return linear("head.", x.mean((2, 3)), 5)
 
 
@@ -148,13 +157,16 @@ CASES: dict[str, tuple[list[int], Callable[[Tensor], Tensor]]] = {
     "gct_l2_one_pixel": ([2, 7, 1, 1], partial(gct, "", eps=0.25)),
     "gct_l1": ([2, 7, 3, 5], partial(gct, "", mode="l1", eps=0.25)),
     "gct_l1_after_relu": ([2, 7, 3, 5], partial(gct, "", mode="l1", after_relu=True)),
-    "gct_resnet": ([2, 3, 29, 22], gct_resnet),
+    "gct_resnet": ([2, 3, 29, 22], partial(resnet, gates="gct")),
 }
 
 
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    outputs = {name: layer(made_up("input", *shape)) for name, (shape, layer) in CASES.items()}
+    outputs = {}
+    for name, (shape, layer) in CASES.items():
+        PARAMETERS.clear()
+        outputs[name] = layer(made_up("input", *shape))
     write_outputs(folder / "outputs.txt", outputs)
 
 

@@ -33,9 +33,6 @@ class MultiHeadAttention : public Module {
   MultiHeadAttention(Index dim, Index heads, Index head_dim, float dropout = 0,
                      const AttentionOptions& options = {});
 
-  /// The rate after `proj` in training. Evaluation drops nothing.
-  float dropout() const { return dropout_; }
-
  private:
   Value forward(Value x) const override;
 

@@ -47,6 +47,8 @@ class Module {
 
   /// Every parameter and statistic by dotted name: the module's own, then its children's in order.
   std::vector<std::pair<std::string, Parameter>> parameters() const;
+  /// Whether one of parameters() is a statistic, which has no gradient.
+  bool is_statistic(const Parameter& parameter) const;
   /// The number of trainable values, which leaves statistics out.
   Index parameter_count() const;
   StateDict state_dict() const;

@@ -56,9 +56,6 @@ class PatchEmbedding : public Module {
   PatchEmbedding(Extent image_size, Index patch_size, Index dim, Index channels = 3, float dropout = 0,
                  float embed_std = 0.02F, const PatchOptions& options = {}, const Owner& owner = {});
 
-  /// The rate after the positions in training. Evaluation drops nothing.
-  float dropout() const { return dropout_; }
-
  private:
   Value forward(Value pixels) const override;
   Value project(Value pixels, Extent grid) const;

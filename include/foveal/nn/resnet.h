@@ -31,6 +31,8 @@ struct ResNetConfig {
   /// 0 leaves out the classifier.
   Index classes = 1000;
   Index channels = 3;
+  /// Stochastic depth: the share of samples that skip the last block in training. It rises to that from 0.
+  float drop_path = 0;
 
   // The rest is what checkpoint families vary.
   /// ResNeXt: a bottleneck's 3×3 has this many groups, each base_width / 64 times the usual width.

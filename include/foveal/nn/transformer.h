@@ -13,13 +13,10 @@ struct MlpOptions {
   bool gated = false;
 };
 
-/// fc2(gelu(fc1(x))) over the last axis.
+/// fc2(gelu(fc1(x))) over the last axis. In training, dropout follows the activation and `fc2`.
 class Mlp : public Module {
  public:
   Mlp(Index dim, Index hidden, float dropout = 0, const MlpOptions& options = {});
-
-  /// The rate after the activation and after `fc2` in training. Evaluation drops nothing.
-  float dropout() const { return dropout_; }
 
  private:
   Value forward(Value x) const override;
@@ -36,6 +33,8 @@ struct BlockOptions {
   MlpOptions mlp;
   /// Ends the branches with LayerScales, `ls1` and `ls2`, that start at this value.
   std::optional<float> layer_scale;
+  /// Stochastic depth: the share of samples that skip each branch in training.
+  float drop_path = 0;
 };
 
 /// x += attn(norm1(x)); x += mlp(norm2(x)). With `shared_norm` there is no `norm2`, and `norm1` serves both.
@@ -48,6 +47,7 @@ class EncoderBlock : public Module {
   Value forward(Value x) const override;
 
   Index dim_;
+  float drop_path_;
   const LayerNorm& norm1_;
   const MultiHeadAttention& attn_;
   const LayerScale* ls1_;

@@ -38,7 +38,8 @@ struct VitConfig {
 
   // The rest is what checkpoint families vary.
   PatchOptions patches;
-  /// Its norm_eps holds for every norm of the model.
+  /// Its norm_eps holds for every norm of the model. Its drop_path is the last block's, and rises to it from
+  /// 0.
   BlockOptions block;
   /// Adds `norm_pre` before the first block.
   bool pre_norm = false;

@@ -28,13 +28,13 @@ class CpuBackend final : public HostBackend {
     return {std::string(name_of(isa_)), machine_.products(machine_.precision).format, pool().size()};
   }
 
-  Graph lower(const Graph& graph) const override { return pack_weights(machine_, graph); }
+  Graph lower(const Graph& graph) const override { return cpu::lower(machine_, graph); }
 
   Kernel compile(const Graph& graph, const Node& node) const override {
     const auto compile_op = [&]<class Kind>(const Kind& op) -> Kernel {
-      if constexpr (OneOf<Kind, op::Input, op::Constant, op::View>) {
+      if constexpr (OneOf<Kind, op::Input, op::Constant, op::State, op::View>) {
         fail("the CPU back end was given a node that needs no kernel");
-      } else if constexpr (OneOf<Kind, op::Permute, op::Slice, op::Broadcast>) {
+      } else if constexpr (OneOf<Kind, op::Permute, op::Slice, op::Reverse, op::Broadcast>) {
         return compile_copy(machine_, graph, node);
       } else {
         return cpu::compile(machine_, graph, node, op);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/cpu/kernels.h"
+#include "graph/random.h"
 
 namespace foveal::cpu {
 namespace {
@@ -59,6 +60,25 @@ Kernel over_patches(const Machine& machine, Walk walk, Index widest, Visit visit
   }};
 }
 
+/// A kernel that calls visit(runs, count, out) for runs of the result and of each input that is broadcast to
+/// it.
+template <class Visit>
+Kernel over_runs(const Machine& machine, const Graph& graph, const Node& node, Visit visit) {
+  const std::size_t inputs = node.inputs.size();
+  Kernel kernel = over_patches(machine, walk_of(graph, node), kPatchSize, [=](const Patch& patch) {
+    for (Index row = 0; row < patch.rows; ++row) {
+      std::array<Run, 3> runs{};
+      for (std::size_t slot = 0; slot < inputs; ++slot) {
+        const Patch::Source& source = patch.sources[slot];
+        runs[slot] = {source.data + row * source.row_stride, source.column_stride == 0};
+      }
+      visit(runs.data(), patch.columns, patch.out + row * patch.out_stride);
+    }
+  });
+  if (graph.input(node, 0).shape == node.shape) kernel.may_overwrite = 0;
+  return kernel;
+}
+
 void copy(const Patch& patch) {
   const auto [from, row_stride, column_stride] = patch.sources[0];
   const Index rows = patch.rows;
@@ -95,20 +115,27 @@ Kernel compile(const Machine& machine, const Graph& graph, const Node& node, con
   return kernel;
 }
 
-Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Arithmetic& op) {
-  const std::size_t inputs = node.inputs.size();
-  Kernel kernel = over_patches(machine, walk_of(graph, node), kPatchSize, [=](const Patch& patch) {
-    for (Index row = 0; row < patch.rows; ++row) {
-      std::array<Run, 3> runs{};
-      for (std::size_t slot = 0; slot < inputs; ++slot) {
-        const Patch::Source& source = patch.sources[slot];
-        runs[slot] = {source.data + row * source.row_stride, source.column_stride == 0};
-      }
-      machine.routines->arithmetic(op, runs.data(), patch.columns, patch.out + row * patch.out_stride);
-    }
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::UnaryGradient& op) {
+  return over_runs(machine, graph, node, [=](const Run* runs, Index count, float* out) {
+    machine.routines->unary_gradient(op.function, runs, count, out);
   });
-  if (graph.input(node, 0).shape == node.shape) kernel.may_overwrite = 0;
-  return kernel;
+}
+
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Arithmetic& op) {
+  return over_runs(machine, graph, node, [=](const Run* runs, Index count, float* out) {
+    machine.routines->arithmetic(op, runs, count, out);
+  });
+}
+
+Kernel compile(const Machine& machine, const Graph& /*graph*/, const Node& node, const op::DropMask& op) {
+  const Pieces pieces{element_count(node.shape), kPatchSize};
+  return {[=](const Launch& launch) {
+    const DropMaskValues mask(op.rate, op.stream, launch.in(0));
+    machine.for_each(pieces.count(), pieces.total, [&](Index piece, int) {
+      const Index begin = pieces.begin(piece);
+      for (Index i = begin; i < begin + pieces.length(piece); ++i) launch.out()[i] = mask[i];
+    });
+  }};
 }
 
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Concat& op) {

@@ -45,6 +45,19 @@ struct Pieces {
 /// Room for a packed row. An odd number of cache lines keeps neighbouring rows in different cache sets.
 inline Index padded_stride(Index bytes) { return (divide_up(bytes, kSlack) | 1) * kSlack; }
 
+/// A kernel that calls visit(launch, rows, first_row) for runs of the rows of its first input.
+template <class Visit>
+Kernel over_rows(const Machine& machine, Index count, Index width, Visit visit) {
+  constexpr Index kTaskSize = 8192;
+  const Pieces rows = Pieces::even(count, kTaskSize / width);
+  return {[=](const Launch& launch) {
+    machine.for_each(rows.count(), count * width, [&](Index piece, int) {
+      const Index first = rows.begin(piece);
+      visit(launch, Matrix{launch.in(0) + first * width, rows.length(piece), width, width}, first);
+    });
+  }};
+}
+
 /// Where a packed weight keeps its panels: those of each group in turn.
 struct PanelLayout {
   PanelLayout(const ProductRoutines& routines, const Shape& weight, Index group_count);
@@ -59,22 +72,32 @@ struct PanelLayout {
   Index panel_bytes;
 };
 
-/// Gives each Product a packed weight.
-Graph pack_weights(const Machine& machine, const Graph& graph);
+/// Gives each Product a packed weight, and each WeightGradient an input that is already padded.
+Graph lower(const Machine& machine, const Graph& graph);
 
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::PackWeight& op);
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Product& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::WeightGradient& op);
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Attention& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::AttentionGradient& op);
 
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Sum& op);
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Softmax& op);
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::LayerNorm& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::LayerNormGradient& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::BatchNorm& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::BatchNormGradient& op);
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Pool& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::PoolGradient& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Spread& op);
 
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Unary& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::UnaryGradient& op);
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Arithmetic& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::DropMask& op);
+Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Update& op);
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Concat& op);
-/// For a Permute, a Slice or a Broadcast.
+/// For a Permute, a Slice, a Reverse or a Broadcast.
 Kernel compile_copy(const Machine& machine, const Graph& graph, const Node& node);
 
 }  // namespace foveal::cpu

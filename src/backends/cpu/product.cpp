@@ -21,7 +21,7 @@ class ProductKernel {
         panels_(*routines_, graph.input(node, Product::weight).shape, sliding_.window.groups),
         by_blocks_(machine.pool->size() == 1 || left_.blocks() >= 3 * machine.pool->size()),
         packed_bytes_(left_.block_bytes() * (by_blocks_ ? machine.pool->size() : left_.blocks())),
-        summary_offset_(summary_offset(node.shape)),
+        summary_offset_(part_bytes(node.shape)),
         work_(multiply_adds(graph, node) / 8) {}
 
   std::size_t scratch_bytes() const {

@@ -62,6 +62,8 @@ struct Multiply {
   Index segments = 1;
   Index segment_length;
   Index segment_stride = 0;
+  /// Whether the rows are the columns of panels, which multiplies by a transpose.
+  bool left_in_panels = false;
 
   const std::byte* panel;
   Index columns;
@@ -91,8 +93,8 @@ struct ProductRoutines {
   Index (*panel_bytes)(Index segments, Index segment_length);
   /// Makes a panel whose columns are the rows of `from`, each of which is `segments` equal runs.
   void (*pack_transposed)(const Matrix& from, Index segments, std::byte* panel);
-  /// Makes a panel whose columns are those of `from`.
-  void (*pack_panel)(const Matrix& from, std::byte* panel);
+  /// Makes a panel whose columns are those of `from`. If not null, `row_offsets` replaces its stride.
+  void (*pack_panel)(const Matrix& from, const Index* row_offsets, std::byte* panel);
   void (*pack_rows)(const Matrix& from, const Norm& norm, const PackedRows& to);
   /// Returns the scale.
   float (*pack_band)(const Band& from, std::byte* to);
@@ -107,6 +109,27 @@ struct Run {
   bool repeated;
 };
 
+/// What a step of an optimiser does to a run of weights.
+struct Descent {
+  op::Update op;
+  float rate;
+  float gradient_factor;
+  /// AdamW's 1 − β₁ᵗ and 1 − β₂ᵗ.
+  float first_correction, second_correction;
+};
+
+/// One value for each channel. The result is (x − centre) × slope + dy × dy_slope + offset.
+struct ChannelMap {
+  const float *centre, *slope, *offset;
+  /// Null, with dy, to leave that term out.
+  const float* dy_slope;
+};
+
+/// A window of rows × columns pixels, at an offset into a feature map.
+struct PoolWindow {
+  Index corner, rows, columns, row_stride, channels;
+};
+
 struct Routines {
   ProductRoutines float32;
   ProductRoutines int16;
@@ -116,12 +139,28 @@ struct Routines {
   float (*sum)(Function each, const float* x, Index count);
   /// y = factor × the sum of each(x) down the columns.
   void (*sum_columns)(Function each, const Matrix& x, float factor, float* y);
-  /// These write rows with the input's stride.
-  void (*softmax)(const Matrix& x, float* y);
+  /// These write rows with the input's stride, and may write them over it.
+  void (*softmax)(const Matrix& x, float factor, float* y);
+  void (*log_softmax)(const Matrix& x, float* y);
   void (*layer_norm)(const Matrix& x, const Norm& norm, float* y);
-  /// One output pixel from a window of rows × columns pixels.
-  void (*pool)(op::Pool::Kind kind, const float* corner, Index rows, Index columns, Index row_stride,
-               Index channels, float* y);
+  void (*pool)(op::Pool::Kind kind, const PoolWindow& window, const float* x, float* pixel);
+
+  // For training. Each dy and dx has the stride of x.
+  void (*unary_gradient)(Function function, const Run* dy_and_x, Index count, float* dx);
+  /// Turns dy, the gradient of y = softmax(factor × x), into that of x.
+  void (*softmax_gradient)(const Matrix& y, float factor, float* dy);
+  /// Adds to the gradients of the gain and the bias.
+  void (*layer_norm_gradient)(const Matrix& x, const Norm& norm, const float* dy, float* dx, float* dgain,
+                              float* dbias);
+  /// Adds w and w × (x − centre) down the columns, where w is dy or, if that is null, x − centre.
+  void (*add_moments)(const Matrix& x, const float* centre, const float* dy, float* first, float* second);
+  void (*map_channels)(const Matrix& x, const float* dy, const ChannelMap& map, float* y);
+  /// Adds to dx.
+  void (*pool_gradient)(op::Pool::Kind kind, const PoolWindow& window, const float* x, const float* dy_pixel,
+                        float* dx);
+  /// The weights' moments follow them at intervals of `moment_stride`.
+  void (*descend)(const Descent& descent, const float* gradient, Index count, float* weights,
+                  Index moment_stride);
 };
 
 #define FOVEAL_DECLARE(isa)        \

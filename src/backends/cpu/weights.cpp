@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "backends/cpu/kernels.h"
 #include "passes/rewrite.h"
 
@@ -21,6 +23,24 @@ Value join_groups(Value weight, op::Product::Window& window) {
   return spread.reshape({outputs, window.kernel_height, window.kernel_width, -1});
 }
 
+Value padded(Value map, Index padding) {
+  if (padding == 0) return map;
+  return emit(op::Spread{padding, padding}, {map},
+              {map.size(0), map.size(1) + 2 * padding, map.size(2) + 2 * padding, map.size(3)});
+}
+
+/// The [in, out] matrix of which a weight is merely the transpose, if there is one. Packing can read that.
+std::optional<Value> transpose_of(Value weight) {
+  const Graph& graph = Trace::current().graph();
+  const Node* node = &node_of(weight);
+  if (node->as<op::View>() != nullptr) node = &graph.input(*node, 0);
+  if (node->as<op::Permute>() == nullptr) return std::nullopt;
+  const Walk walk = walk_of(graph, *node);
+  const Shape matrix{weight.size(0), weight.size(-1)};
+  const bool transposes = walk.sizes == matrix && walk.strides[0] == Shape{1, matrix[0]};
+  return transposes ? std::optional(value_of(node->inputs[0])) : std::nullopt;
+}
+
 }  // namespace
 
 PanelLayout::PanelLayout(const ProductRoutines& routines, const Shape& weight, Index group_count)
@@ -30,16 +50,23 @@ PanelLayout::PanelLayout(const ProductRoutines& routines, const Shape& weight, I
       segment_length(element_count(weight) / weight[0] / segments),
       panel_bytes(routines.panel_bytes(segments, segment_length)) {}
 
-Graph pack_weights(const Machine& machine, const Graph& graph) {
+Graph lower(const Machine& machine, const Graph& graph) {
   return rewrite(graph, [&](Site& site) -> std::optional<Value> {
+    if (auto* gradient = std::get_if<op::WeightGradient>(&site.node.op);
+        gradient != nullptr && gradient->window) {
+      site.node.inputs[0] = id_of(padded(site.input(0), std::exchange(gradient->window->padding, 0)));
+    }
     auto* product = std::get_if<op::Product>(&site.node.op);
     if (product == nullptr) return std::nullopt;
     Value weight = site.input(op::Product::weight);
     if (product->window) weight = join_groups(weight, *product->window);
-    const op::PackWeight pack{machine.precision_of(site.node), product->window ? product->window->groups : 1};
+    const Index groups = product->window ? product->window->groups : 1;
+    const std::optional<Value> transpose = groups == 1 ? transpose_of(weight) : std::nullopt;
+    const op::PackWeight pack{machine.precision_of(site.node), groups, transpose.has_value()};
     const PanelLayout layout(machine.products(pack.precision), weight.shape(), pack.groups);
     const auto bytes = static_cast<std::size_t>(layout.count() * layout.panel_bytes);
-    site.node.inputs[op::Product::weight] = id_of(add({pack, {id_of(weight)}, weight.shape(), bytes}));
+    site.node.inputs[op::Product::weight] =
+        id_of(add({pack, {id_of(transpose.value_or(weight))}, weight.shape(), bytes}));
     return std::nullopt;
   });
 }
@@ -52,8 +79,12 @@ Kernel compile(const Machine& machine, const Graph& /*graph*/, const Node& node,
       const Index piece = panel % layout.columns.count();
       const Index first = panel / layout.columns.count() * layout.columns.total + layout.columns.begin(piece);
       const Index depth = layout.segments * layout.segment_length;
-      routines->pack_transposed({launch.in(0) + first * depth, layout.columns.length(piece), depth, depth},
-                                layout.segments, launch.output + panel * layout.panel_bytes);
+      const Index columns = layout.columns.length(piece);
+      std::byte* to = launch.output + panel * layout.panel_bytes;
+      if (op.transposed)
+        return routines->pack_panel({launch.in(0) + first, depth, columns, layout.columns.total}, nullptr,
+                                    to);
+      routines->pack_transposed({launch.in(0) + first * depth, columns, depth, depth}, layout.segments, to);
     });
   }};
 }

@@ -66,7 +66,7 @@ void pack_softmax(float* scores, Index rows, Index columns, Index stride, float 
     Floats squares = zeros();
   };
   for (Index row = 0; row < rows; ++row, scores += stride) {
-    const auto exponential = exponentials(scores, columns, factor);
+    const auto exponential = exponentials(scores, max_along(scores, columns), factor);
     const auto step = [&](const Totals& totals, auto at) FOVEAL_INLINE {
       const Floats e = at.keep(exponential(at));
       hn::StoreU(e, kFloats, scores + at.offset);
@@ -182,12 +182,13 @@ void pack_transposed(const Matrix& from, Index segments, std::byte* panel) {
 }
 
 template <class Dot>
-void pack_panel(const Matrix& from, std::byte* panel) {
+void pack_panel(const Matrix& from, const Index* row_offsets, std::byte* panel) {
   constexpr Index kWidth = kPanelWidth<Dot>;
   const Matrix m = from;
   along(m.columns, [&](auto at) FOVEAL_INLINE {
     const auto row_at = [&](Index row) FOVEAL_INLINE {
-      return row < m.rows ? at.load(m.data + row * m.stride) : zeros();
+      return row < m.rows ? at.load(m.data + (row_offsets != nullptr ? row_offsets[row] : row * m.stride))
+                          : zeros();
     };
     Floats scale = splat(1);
     if constexpr (Dot::kScaled) {

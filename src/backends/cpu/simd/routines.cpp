@@ -3,6 +3,7 @@
 #include "backends/cpu/simd/pack.h"
 #include "backends/cpu/simd/rows.h"
 #include "backends/cpu/simd/tile.h"
+#include "backends/cpu/simd/training.h"
 
 namespace foveal::cpu::FOVEAL_ISA {
 
@@ -27,7 +28,15 @@ constinit const Routines kRoutines{.float32 = kProduct<Float32>,
                                    .sum = sum,
                                    .sum_columns = sum_columns,
                                    .softmax = softmax,
+                                   .log_softmax = log_softmax,
                                    .layer_norm = layer_norm,
-                                   .pool = pool};
+                                   .pool = pool,
+                                   .unary_gradient = unary_gradient,
+                                   .softmax_gradient = softmax_gradient,
+                                   .layer_norm_gradient = layer_norm_gradient,
+                                   .add_moments = add_moments,
+                                   .map_channels = map_channels,
+                                   .pool_gradient = pool_gradient,
+                                   .descend = descend};
 
 }  // namespace foveal::cpu::FOVEAL_ISA

@@ -21,11 +21,12 @@ inline void apply(Function function, const float* x, Index count, float* y) {
   apply_to_rows(function, {x, 1, count, 0}, y);
 }
 
+HWY_INLINE Floats read(Run run, auto at) { return run.repeated ? splat(*run.data) : at.load(run.data); }
+
 inline void arithmetic(op::Arithmetic op, const Run* inputs, Index count, float* y) {
   const Run a = inputs[0];
   const Run b = inputs[1];
-  const auto read = [](Run run, auto at)
-                        FOVEAL_INLINE { return run.repeated ? splat(*run.data) : at.load(run.data); };
+
   const auto combine = [&](auto f) FOVEAL_INLINE {
     along(count, [&](auto at) FOVEAL_INLINE { at.store(f(read(a, at), read(b, at), at), y); });
   };
@@ -48,6 +49,8 @@ inline void arithmetic(op::Arithmetic op, const Run* inputs, Index count, float*
 
 /// Long sums go piece by piece, so that rounding errors do not pile up.
 inline constexpr Index kPiece = 256;
+/// Sums down columns take as many rows at once as the cache and the prefetchers follow well.
+inline constexpr Index kRowsAtOnce = 8;
 
 inline float sum(Function each, const float* x, Index count) {
   double total = 0;
@@ -73,7 +76,6 @@ inline void add_columns(Function each, const Matrix& x, float* sums) {
 }
 
 inline void sum_columns(Function each, const Matrix& x, float factor, float* y) {
-  constexpr Index kRowsAtOnce = 8;  // As many streams as the cache and the prefetchers follow well.
   for (Index column = 0; column < x.columns; column += kPiece) {
     const Index columns = HWY_MIN(kPiece, x.columns - column);
     double totals[kPiece];
@@ -93,41 +95,64 @@ inline void sum_columns(Function each, const Matrix& x, float factor, float* y) 
   }
 }
 
-/// Returns a function from a place in the row to exp(factor × (x − max x)) there. The factor is positive.
-HWY_INLINE auto exponentials(const float* row, Index count, float factor) {
+/// The largest element, in every lane.
+HWY_INLINE Floats max_along(const float* row, Index count) {
   const Floats lowest = splat(-__builtin_inff());
   const auto larger = [](Floats a, Floats b) FOVEAL_INLINE { return hn::Max(a, b); };
   const auto step = [&](Floats most, auto at)
                         FOVEAL_INLINE { return larger(most, at.keep(at.load(row), lowest)); };
-  const Floats largest = hn::MaxOfLanes(kFloats, fold(count, lowest, step, larger));
+  return hn::MaxOfLanes(kFloats, fold(count, lowest, step, larger));
+}
+
+/// Returns a function from a place in the row to exp(factor × (x − largest)) there. The factor is positive.
+HWY_INLINE auto exponentials(const float* row, Floats largest, float factor) {
   return [=, slope = splat(factor * kLog2e)](auto at)
              FOVEAL_INLINE { return exp2_of_negative((at.load(row) - largest) * slope); };
 }
 
-inline void softmax(const Matrix& x, float* y) {
+inline void softmax(const Matrix& x, float factor, float* y) {
   for (Index row = 0; row < x.rows; ++row, y += x.stride) {
-    const auto exponential = exponentials(x.data + row * x.stride, x.columns, 1);
-    const Floats total = splat(sum_along(x.columns, [&](auto at) FOVEAL_INLINE {
-      const Floats e = exponential(at);
-      at.store(e, y);
-      return e;
-    }));
-    along(x.columns, [&](auto at) FOVEAL_INLINE { at.store(at.load(y) / total, y); });
+    const float* from = x.data + row * x.stride;
+    const auto exponential = exponentials(from, max_along(from, x.columns), factor);
+    const Floats inverse = splat(1 / sum_along(x.columns, [&](auto at) FOVEAL_INLINE {
+                                   const Floats e = exponential(at);
+                                   at.store(e, y);
+                                   return e;
+                                 }));
+    along(x.columns, [&](auto at) FOVEAL_INLINE { at.store(at.load(y) * inverse, y); });
   }
 }
 
+inline void log_softmax(const Matrix& x, float* y) {
+  for (Index row = 0; row < x.rows; ++row, y += x.stride) {
+    const float* from = x.data + row * x.stride;
+    const Floats largest = max_along(from, x.columns);
+    const Floats log_total = splat(__builtin_logf(sum_along(x.columns, exponentials(from, largest, 1))));
+    along(x.columns, [&](auto at) FOVEAL_INLINE { at.store(at.load(from) - largest - log_total, y); });
+  }
+}
+
+/// A row less its mean, over its deviation.
+struct Standardized {
+  const float* row;
+  Floats mean, factor;
+
+  HWY_INLINE Standardized(const float* x, Index count, float eps) : row(x) {
+    const auto width = static_cast<float>(count);
+    mean = splat(sum_along(count, [&](auto at) FOVEAL_INLINE { return at.load(row); }) / width);
+    const float squares = sum_along(count, [&](auto at) FOVEAL_INLINE {
+      const Floats centred = at.load(row) - mean;
+      return centred * centred;
+    });
+    factor = splat(1 / __builtin_sqrtf(squares / width + eps));
+  }
+  HWY_INLINE Floats operator()(auto at) const { return (at.load(row) - mean) * factor; }
+};
+
 /// Returns a function from a place in the row to the LayerNorm of the row there.
 HWY_INLINE auto normalized(const float* row, Index count, const Norm& norm) {
-  const auto width = static_cast<float>(count);
-  const Floats mean = splat(sum_along(count, [&](auto at) FOVEAL_INLINE { return at.load(row); }) / width);
-  const float squares = sum_along(count, [&](auto at) FOVEAL_INLINE {
-    const Floats centred = at.load(row) - mean;
-    return centred * centred;
-  });
-  const Floats factor = splat(1 / __builtin_sqrtf(squares / width + norm.eps));
-  return [=, gain = norm.gain, bias = norm.bias](auto at) FOVEAL_INLINE {
-    return hn::MulAdd((at.load(row) - mean) * factor, at.load(gain), at.load(bias));
-  };
+  return [standard = Standardized(row, count, norm.eps), gain = norm.gain, bias = norm.bias](auto at)
+             FOVEAL_INLINE { return hn::MulAdd(standard(at), at.load(gain), at.load(bias)); };
 }
 
 inline void layer_norm(const Matrix& x, const Norm& norm, float* y) {
@@ -137,25 +162,29 @@ inline void layer_norm(const Matrix& x, const Norm& norm, float* y) {
   }
 }
 
-inline void pool(op::Pool::Kind kind, const float* corner, Index rows, Index columns, Index row_stride,
-                 Index channels, float* y) {
-  const auto reduce = [&](float start, float factor, auto merge) FOVEAL_INLINE {
-    along(channels, [&](auto at) FOVEAL_INLINE {
-      Floats total = splat(start);
-      for (Index row = 0; row < rows; ++row) {
-        Floats part = at.load(corner + row * row_stride);
-        for (Index column = 1; column < columns; ++column)
-          part = merge(part, at.load(corner + row * row_stride + column * channels));
-        total = merge(total, part);
-      }
-      at.store(total * splat(factor), y);
-    });
-  };
-  if (kind == op::Pool::maximum) {
-    reduce(-__builtin_inff(), 1, [](Floats a, Floats b) FOVEAL_INLINE { return hn::Max(a, b); });
-  } else {
-    reduce(0, 1 / static_cast<float>(rows * columns), [](Floats a, Floats b) FOVEAL_INLINE { return a + b; });
+/// The offset of each of a window's pixels, in reading order.
+template <class Visit>
+HWY_INLINE void for_each_pixel(const PoolWindow& window, const Visit& visit) {
+  for (Index row = 0; row < window.rows; ++row) {
+    for (Index column = 0; column < window.columns; ++column)
+      visit(window.corner + row * window.row_stride + column * window.channels);
   }
+}
+
+HWY_INLINE Floats max_under(const PoolWindow& window, const float* x, auto at) {
+  Floats most = splat(-__builtin_inff());
+  for_each_pixel(window, [&](Index pixel) FOVEAL_INLINE { most = hn::Max(most, at.load(x + pixel)); });
+  return most;
+}
+
+inline void pool(op::Pool::Kind kind, const PoolWindow& window, const float* x, float* pixel) {
+  const PoolWindow w = window;
+  along(w.channels, [&](auto at) FOVEAL_INLINE {
+    if (kind == op::Pool::maximum) return at.store(max_under(w, x, at), pixel);
+    Floats total = zeros();
+    for_each_pixel(w, [&](Index from) FOVEAL_INLINE { total += at.load(x + from); });
+    at.store(total / splat(static_cast<float>(w.rows * w.columns)), pixel);
+  });
 }
 
 }  // namespace foveal::cpu::FOVEAL_ISA

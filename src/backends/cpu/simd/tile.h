@@ -31,7 +31,8 @@ struct Sweep {
 inline constexpr Index kWordBytes = sizeof(float);
 inline constexpr Index kWordsPerRound = 4;
 
-template <class Dot, int kRows, int kVectors>
+/// kStep is the bytes from one word of a row to the next.
+template <class Dot, Index kStep, int kRows, int kVectors>
 HWY_NOINLINE void tile(Sweep& sweep, const Index* row_offsets, const float* row_scales, const float* residual,
                        float* out) {
   typename Dot::Sum sums[kRows][kVectors];
@@ -61,11 +62,11 @@ HWY_NOINLINE void tile(Sweep& sweep, const Index* row_offsets, const float* row_
   for (Index segment = 0; segment < sweep.segments; ++segment) {
     Index at = segment * sweep.segment_stride;
     const Index end = at + sweep.segment_bytes;
-    for (; at + kWordsPerRound * kWordBytes <= end; at += kWordsPerRound * kWordBytes) {
+    for (; at + kWordsPerRound * kStep <= end; at += kWordsPerRound * kStep) {
       __builtin_prefetch(prefetch += sweep.prefetch_step, 0, 2);
-      FOVEAL_UNROLL for (Index word = 0; word < kWordsPerRound; ++word) step(at + word * kWordBytes);
+      FOVEAL_UNROLL for (Index word = 0; word < kWordsPerRound; ++word) step(at + word * kStep);
     }
-    for (; at < end; at += kWordBytes) step(at);
+    for (; at < end; at += kStep) step(at);
   }
   sweep.prefetch = prefetch;
 
@@ -83,20 +84,20 @@ HWY_NOINLINE void tile(Sweep& sweep, const Index* row_offsets, const float* row_
 
 using Tile = void (*)(Sweep&, const Index*, const float*, const float*, float*);
 
-template <class Dot, int kRows, int kVectors = Dot::kVectors>
+template <class Dot, Index kStep, int kRows, int kVectors = Dot::kVectors>
 HWY_INLINE Tile tile_of_width(Index vectors) {
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return tile_of_width<Dot, kRows, kVectors - 1>(vectors);
+    if (vectors < kVectors) return tile_of_width<Dot, kStep, kRows, kVectors - 1>(vectors);
   }
-  return tile<Dot, kRows, kVectors>;
+  return tile<Dot, kStep, kRows, kVectors>;
 }
 
-template <class Dot, int kRows = Dot::kRows>
+template <class Dot, Index kStep, int kRows = Dot::kRows>
 HWY_INLINE Tile tile_for(Index rows, Index vectors) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return tile_for<Dot, kRows - 1>(rows, vectors);
+    if (rows < kRows) return tile_for<Dot, kStep, kRows - 1>(rows, vectors);
   }
-  return tile_of_width<Dot, kRows>(vectors);
+  return tile_of_width<Dot, kStep, kRows>(vectors);
 }
 
 inline void copy_rows(const Matrix& from, float* to, Index to_stride) {
@@ -110,6 +111,7 @@ inline void copy_rows(const Matrix& from, float* to, Index to_stride) {
 template <class Dot>
 void multiply(const Multiply& job) {
   constexpr Index kWidth = kPanelWidth<Dot>;
+  constexpr Index kPanelStep = kWidth * kWordBytes;
   const auto* scales = reinterpret_cast<const float*>(job.panel);
   HWY_ALIGN float factors[kWidth];
   HWY_ALIGN float offsets[kWidth];
@@ -131,7 +133,7 @@ void multiply(const Multiply& job) {
   Sweep sweep{.left = job.left,
               .words = scales + kWidth,
               .segments = job.segments,
-              .segment_bytes = words * kWordBytes,
+              .segment_bytes = words * (job.left_in_panels ? kPanelStep : kWordBytes),
               .segment_stride = job.segment_stride,
               .scale_stride = job.scale_stride,
               .factors = factors,
@@ -152,8 +154,10 @@ void multiply(const Multiply& job) {
       copy_rows({residual, rows, job.columns, job.out_stride}, buffer, kWidth);
       residual = buffer;
     }
-    tile_for<Dot>(rows, vectors)(sweep, job.row_offsets + row, job.row_scales + row * job.scale_stride,
-                                 residual, ragged ? buffer : out);
+    const Tile run = job.left_in_panels ? tile_for<Dot, kPanelStep>(rows, vectors)
+                                        : tile_for<Dot, kWordBytes>(rows, vectors);
+    run(sweep, job.row_offsets + row, job.row_scales + row * job.scale_stride, residual,
+        ragged ? buffer : out);
     if (ragged) copy_rows({buffer, rows, job.columns, kWidth}, out, job.out_stride);
 
     const Matrix done{out, rows, job.columns, job.out_stride};
