@@ -114,7 +114,7 @@ LabelledSet number_classes(Examples examples) {
   for (Index i = 0; i < std::ssize(set.classes); ++i) numbers[set.classes[i]] = i;
   set.examples.reserve(examples.size());
   for (LabelledPath& example : examples) {
-    set.examples.push_back({std::move(example.path), numbers[example.label], example.split});
+    set.examples.push_back({std::move(example.path), {numbers[example.label]}, example.split});
   }
   return set;
 }
@@ -147,7 +147,7 @@ Split evaluation_split(const LabelledSet& set) {
 LabelledSet select_split(const LabelledSet& set, Split split) {
   Examples examples;
   for (const Example& example : set.examples) {
-    if (example.split == split) examples.push_back({example.path, set.classes[example.label], split});
+    if (example.split == split) examples.push_back({example.path, set.classes[example.labels[0]], split});
   }
   return number_classes(std::move(examples));
 }

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "foveal/tensor.h"
+#include "foveal/image.h"
 
 namespace foveal {
 
@@ -16,16 +17,23 @@ enum class Split { none, train, validation, test };
 std::string_view name_of(Split split);
 
 struct Example {
+  /// For an image in an IDX file, that file's path and "#NUMBER".
   std::filesystem::path path;
-  /// A position in LabelledSet::classes.
-  Index label = 0;
+  /// Positions in LabelledSet::classes, rising. Exactly one, unless the set is multi-label.
+  std::vector<Index> labels;
   Split split = Split::none;
+  /// If present, the file is not read.
+  std::optional<Image> image;
+
+  /// The image, or else the file's. Throws "PATH: cause".
+  Image read() const { return image ? *image : read_image(path); }
 };
 
 struct LabelledSet {
   /// The labels that occur, as written, in natural order ("2" before "10").
   std::vector<std::string> classes;
   std::vector<Example> examples;
+  bool multi_label = false;
 };
 
 /// Reads DATA: a folder of class folders, perhaps within split folders; a table of paths and labels; or a

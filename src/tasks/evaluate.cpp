@@ -20,7 +20,7 @@ Evaluation evaluate(const Model& model, const std::filesystem::path& data,
   Evaluation result{.split = std::string(name_of(split)), .classes = std::ssize(set.classes)};
   auto example = set.examples.begin();
   const auto score = [&](const Input& input, std::span<const Prediction> best) {
-    const auto found = std::ranges::find(best, targets[example++->label], &Prediction::index);
+    const auto found = std::ranges::find(best, targets[example++->labels[0]], &Prediction::index);
     ++(input.error.empty() ? result.images : result.failed);
     if (found != best.end()) {
       result.top1 += found == best.begin() ? 1 : 0;

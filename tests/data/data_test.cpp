@@ -33,7 +33,7 @@ class Data : public ::testing::Test, public TempFolder {
   Strings listed(const LabelledSet& set) const {
     Strings result;
     for (const Example& one : set.examples)
-      result.push_back(relative(one.path) + "=" + set.classes[one.label]);
+      result.push_back(relative(one.path) + "=" + set.classes[one.labels[0]]);
     return result;
   }
 };
