@@ -25,6 +25,13 @@ enum class Fit {
   contain,     ///< The largest that fits in the box, rounded to nearest, on a border of the mean colour.
 };
 
+/// What to do with a picture whose proportions are not those of the model's input.
+enum class FitMode {
+  crop,    ///< Keeps the centre.
+  squash,  ///< Keeps all of it, stretched.
+  pad,     ///< Keeps all of it, on a border.
+};
+
 /// Where a centre crop starts when the surplus is odd.
 enum class CropRounding {
   down,          ///< As in transformers.

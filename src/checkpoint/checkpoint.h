@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,8 @@
 #include "foveal/preprocessing.h"
 
 namespace foveal {
+
+struct Origin;
 
 /// A network, and what it takes to feed it pictures and to name its results.
 struct Checkpoint {
@@ -22,6 +25,13 @@ struct Checkpoint {
   bool sigmoid_scores = false;
   /// Such as "transformers dinov2" or "timm resnet50".
   std::string family;
+  /// The library's files that it was opened from, for saving. Null for a model of Foveal's own.
+  std::shared_ptr<const Origin> origin;
+  /// Unless empty, the message for a model that does not say how pictures are prepared. `preprocessing` then
+  /// gives only the shape of the input, and whatever reads pictures calls require_preprocessing() first.
+  std::string missing_preprocessing;
+
+  void require_preprocessing() const;
 };
 
 /// Checks the whole checkpoint but reads no weights: the network loads each when it needs it, and may
@@ -33,5 +43,24 @@ Checkpoint from_config(const std::filesystem::path& file);
 
 /// Replaces a ResNet by one that has these gates too, and the same output. Throws for other networks.
 void add_gates(Checkpoint& checkpoint, nn::Gates gates);
+
+/// Each that is absent stays as the network has it.
+struct DropRates {
+  /// Throughout a ViT, and before a ResNet's classifier.
+  std::optional<float> dropout;
+  /// Stochastic depth, at the last block.
+  std::optional<float> drop_path;
+};
+
+// Each of these two makes a new network whose parameters start from the source's, without loading them.
+// Training it leaves the source as it was.
+
+/// The same backbone under a fresh classifier, of the kind that the source's library would give it. The new
+/// weights follow manual_seed(). Throws now for what could not be saved later.
+Checkpoint with_new_head(const Checkpoint& source, std::vector<std::string> labels, bool sigmoid_scores,
+                         const DropRates& rates = {});
+
+/// The same network, classifier included, with other rates in training.
+Checkpoint with_drop_rates(const Checkpoint& source, const DropRates& rates);
 
 }  // namespace foveal

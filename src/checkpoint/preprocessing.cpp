@@ -287,6 +287,17 @@ Preprocessing with_size(Preprocessing preprocessing, Size size) {
   return preprocessing;
 }
 
+Preprocessing with_fit(Preprocessing preprocessing, FitMode mode) {
+  if (mode == FitMode::crop) {
+    if (preprocessing.fit != Fit::cover) preprocessing.fit = Fit::short_edge;
+    return with_size(preprocessing, preprocessing.size);
+  }
+  preprocessing.fit = mode == FitMode::squash ? Fit::squash : Fit::contain;
+  preprocessing.box.reset();
+  preprocessing.crop_fraction = 1;
+  return preprocessing;
+}
+
 std::string describe(const Preprocessing& preprocessing) {
   const Size box = preprocessing.resize_box();
   const Size size = preprocessing.size;

@@ -20,6 +20,10 @@ Preprocessing read_timm_preprocessing(const nlohmann::json& pretrained_cfg);
 /// The same pipeline with a result of another size. The crop keeps the same fraction of the picture.
 Preprocessing with_size(Preprocessing preprocessing, Size size);
 
+/// The same size, filter and statistics, with another way to fit pictures. A pipeline that already crops
+/// keeps its margin under `crop`.
+Preprocessing with_fit(Preprocessing preprocessing, FitMode mode);
+
 /// One line, such as "short edge to 256 (bicubic), centre crop 224x224, mean 0.5, deviation 0.5".
 std::string describe(const Preprocessing& preprocessing);
 

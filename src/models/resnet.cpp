@@ -125,6 +125,7 @@ std::string checked(const ResNetConfig& c) {
                               {"channels", c.channels},
                               {"groups", c.groups},
                               {"base_width", c.base_width}})
+      .dropout(c.dropout)
       .require(c.widths.size() == c.depths.size(),
                fmt::format("expected {} widths, one per depth, got {}", c.depths.size(), c.widths.size()))
       .require(!basic || (c.groups == 1 && c.base_width == 64), "groups and base_width need bottlenecks");
@@ -166,7 +167,7 @@ Value ResNet::embed(Value pixels, Pool pool) const {
 Value ResNet::forward(Value pixels) const {
   require_classifier();
   expect_maps(pixels, config_.channels);
-  return (*head_)(run(backbone_, pixels));
+  return (*head_)(dropout(run(backbone_, pixels), config_.dropout));
 }
 
 std::unique_ptr<ResNet> ResNet::with_gates(Gates gates) const {

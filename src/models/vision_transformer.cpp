@@ -75,11 +75,16 @@ Value VisionTransformer::read(Value tokens, Readout readout) const {
   }
 }
 
+Value VisionTransformer::features(Value pixels) const {
+  const Value tokens = encode(pixels);
+  if (classifier_input(config_) != Readout::distilled) return read(tokens, classifier_input(config_));
+  return (*norm_)(tokens).slice(1, 0, 2).reshape({-1, 2 * config_.dim});
+}
+
 Value VisionTransformer::forward(Value pixels) const {
   require_classifier();
-  const Value tokens = encode(pixels);
-  if (!head_dist_) return (*head_)(read(tokens, classifier_input(config_)));
-  const Value pair = (*norm_)(tokens).slice(1, 0, 2);
+  if (!head_dist_) return (*head_)(features(pixels));
+  const Value pair = features(pixels).reshape({-1, 2, config_.dim});
   const Value logits = (*head_)(pair.select(1, 0));
   return (logits + (*head_dist_)(pair.select(1, 1))) * 0.5F;
 }

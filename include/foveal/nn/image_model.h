@@ -20,6 +20,12 @@ class ImageModel : public Module {
   /// [batch, width]. Throws if the model has no such pooling.
   virtual Value embed(Value pixels, Pool pool) const = 0;
 
+  /// [batch, width]: exactly what the classifier reads, so the logits are a linear function of it. For a
+  /// distilled DeiT that is the class and distillation tokens, side by side.
+  virtual Value features(Value pixels) const { return embed(pixels, Pool::native); }
+  /// Makes the logits features() × weightᵀ + bias, given weight [classes, width] and bias [classes].
+  void assign_head(const Tensor& weight, const Tensor& bias);
+
   /// The softmax of the logits, on the CPU at 32 bits.
   Tensor predict(const Tensor& pixels) const;
 

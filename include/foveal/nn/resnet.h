@@ -31,6 +31,8 @@ struct ResNetConfig {
   /// 0 leaves out the classifier.
   Index classes = 1000;
   Index channels = 3;
+  /// Of the pooled features, before the classifier.
+  float dropout = 0;
   /// Stochastic depth: the share of samples that skip the last block in training. It rises to that from 0.
   float drop_path = 0;
 

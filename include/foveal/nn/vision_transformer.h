@@ -59,6 +59,7 @@ class VisionTransformer : public ImageModel {
   Index channels() const override { return config_.channels; }
   Index classes() const override { return config_.classes; }
   Value embed(Value pixels, Pool pool) const override;
+  Value features(Value pixels) const override;
 
  private:
   Value forward(Value pixels) const override;

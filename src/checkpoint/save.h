@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+
+#include "checkpoint/checkpoint.h"
+
+namespace foveal {
+
+/// Writes config.json, model.safetensors and, for transformers, preprocessor_config.json into an existing
+/// folder, replacing any model there. The layout is that of the library that the model came from if that
+/// library would compute the same, and otherwise Foveal's own.
+///
+/// No file takes its name until all are complete, and config.json is the last. The same checkpoint always
+/// gives the same bytes.
+void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& folder);
+
+}  // namespace foveal
