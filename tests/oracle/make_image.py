@@ -38,8 +38,7 @@ def pipelines(side: int) -> list[Pipeline]:
         ("ConvNextImageProcessor", {"size": {"shortest_edge": side}, "crop_pct": 0.95}),
     ]
     result: list[Pipeline] = [
-        {"library": "transformers", "config": {"image_processor_type": name, **config}}
-        for name, config in named
+        {"library": "transformers", "config": {"image_processor_type": name, **config}} for name, config in named
     ]
     legacy = {"feature_extractor_type": "ConvNextFeatureExtractor", "size": side, "resample": 2}
     result.append({"library": "transformers", "config": legacy})
@@ -167,12 +166,8 @@ def resampling_cases() -> list[list[int]]:
             channels = int(random.choice([1, 3]))
             top, left = int(random.integers(rows // 2)), int(random.integers(columns // 2))
             bottom, right = rows - top // 2, columns - left // 3
-            result = (
-                noise(height, width, channels).resize((columns, rows), kind).crop((left, top, right, bottom))
-            )
-            cases.append(
-                [channels, kind, height, width, rows, columns, top, bottom, left, right, checksum(result)]
-            )
+            result = noise(height, width, channels).resize((columns, rows), kind).crop((left, top, right, bottom))
+            cases.append([channels, kind, height, width, rows, columns, top, bottom, left, right, checksum(result)])
     return cases
 
 
@@ -191,9 +186,7 @@ def main(out: Path) -> None:
     tensors = []
     for pipeline in pipelines(16):
         # timm cannot fit a sliver within a border: its short edge rounds to nothing.
-        files = [
-            p for p in shapes if p.stem != "very-tall" or pipeline["config"].get("crop_mode") != "border"
-        ]
+        files = [p for p in shapes if p.stem != "very-tall" or pipeline["config"].get("crop_mode") != "border"]
         run = oracle(pipeline)
         tensors.append(({**pipeline, "files": [p.name for p in files]}, [run(upright(p)) for p in files]))
 

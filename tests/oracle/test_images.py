@@ -29,7 +29,5 @@ def test_tensors_equal_the_librarys(pipeline, files):
     output = subprocess.run([PROBE, json.dumps(pipeline), *files], check=True, capture_output=True)
     assert output.stderr == b""
     run = oracle(pipeline)
-    for file, actual in zip(
-        files, np.frombuffer(output.stdout, np.float32).reshape(len(files), -1), strict=True
-    ):
+    for file, actual in zip(files, np.frombuffer(output.stdout, np.float32).reshape(len(files), -1), strict=True):
         np.testing.assert_allclose(actual, run(upright(file)).ravel(), rtol=0, atol=1e-6, err_msg=file.name)
