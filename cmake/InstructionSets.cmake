@@ -11,6 +11,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(FOVEAL_FLAGS_avx512vnni ${FOVEAL_FLAGS_avx512} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(FOVEAL_ISAS neon)
+  # Highway 1.0 marks its functions +crypto, and they inline only into the same. None that we call needs it.
+  set(FOVEAL_FLAGS_neon -march=armv8-a+crypto)
 else()
   set(FOVEAL_ISAS baseline)
   set(FOVEAL_FLAGS_baseline -DHWY_BROKEN_EMU128=0)
