@@ -192,6 +192,11 @@ void add_convolutions(Table& table) {
     table.add(fmt::format("conv_{}", i), layer.input,
               [&](Value x) { return conv(x, layer.out, layer.kernel, layer.options); });
   }
+  table.add("conv_by_winograd", {2, 100, 13, 12}, [](Value x) { return conv(x, 128, 3).gelu(); });
+  table.add("conv_by_winograd_fused", {1, 64, 11, 63}, [](Value x) {
+    const Value y = conv(gct(x), 64, 3, {1, 1}) * x.mean({2, 3}, true);
+    return gct((y + x).relu());
+  });
   table.add("conv_oblong", {2, 5, 9, 12},
             [](Value x) { return conv2d(x, weight({6, 5, 2, 5}), {}, {1, 1}); });
   table.add("conv_of_aligned_operands", {1, 64, 3, 3},

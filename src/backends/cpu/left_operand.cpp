@@ -11,6 +11,17 @@ constexpr float kOne = 1;
 
 }  // namespace
 
+Block band_of(const Sliding& sliding, const Pieces& bands, Index index) {
+  const Index groups = sliding.window.groups;
+  const Index band = index / groups % bands.count();
+  const Index image = index / groups / bands.count();
+  return {.image = image,
+          .group = index % groups,
+          .band = band,
+          .first_row = image * sliding.out_pixels() + bands.begin(band) * sliding.out_width,
+          .rows = bands.length(band) * sliding.out_width};
+}
+
 LeftOperand::LeftOperand(const ProductRoutines& routines, const Graph& graph, const Node& node)
     : routines_(&routines),
       sliding_(sliding_of(graph, node)),
@@ -48,17 +59,6 @@ LeftOperand::LeftOperand(const ProductRoutines& routines, const Graph& graph, co
       row_offsets_.push_back((row * segment_stride_ + column * pixel_bytes) * window.stride);
     }
   }
-}
-
-LeftOperand::Block LeftOperand::block(Index index) const {
-  const Index groups = sliding_.window.groups;
-  const Index band = index / groups % bands_.count();
-  const Index image = index / groups / bands_.count();
-  return {.image = image,
-          .group = index % groups,
-          .band = band,
-          .first_row = image * sliding_.out_pixels() + bands_.begin(band) * sliding_.out_width,
-          .rows = bands_.length(band) * sliding_.out_width};
 }
 
 /// The first input row that the block reads, padding aside.
@@ -105,17 +105,17 @@ void LeftOperand::pack_band(const Launch& launch, const Block& block, std::byte*
   *reinterpret_cast<float*>(packed) = routines_->pack_band(band, packed + scales_bytes_);
 }
 
-Multiply LeftOperand::job(const Launch& launch, const Block& block, const std::byte* packed) const {
+void LeftOperand::multiply(const Launch& launch, const Block& block, const std::byte* packed, Multiply job,
+                           std::byte* /*worker*/) const {
   const bool as_it_is = block_bytes_ == 0;
-  return {
-      .left = as_it_is ? reinterpret_cast<const std::byte*>(source(launch, block)) : packed + scales_bytes_,
-      .row_offsets = row_offsets_.data(),
-      .row_scales = as_it_is ? &kOne : reinterpret_cast<const float*>(packed),
-      .scale_stride = linear_ && !as_it_is ? 1 : 0,
-      .rows = block.rows,
-      .segments = sliding_.window.kernel_height,
-      .segment_length = sliding_.depth() / sliding_.window.kernel_height,
-      .segment_stride = segment_stride_};
+  job.left = as_it_is ? reinterpret_cast<const std::byte*>(source(launch, block)) : packed + scales_bytes_;
+  job.row_offsets = row_offsets_.data();
+  job.row_scales = as_it_is ? &kOne : reinterpret_cast<const float*>(packed);
+  job.scale_stride = linear_ && !as_it_is ? 1 : 0;
+  job.segments = sliding_.window.kernel_height;
+  job.segment_length = sliding_.depth() / job.segments;
+  job.segment_stride = segment_stride_;
+  routines_->multiply(job);
 }
 
 }  // namespace foveal::cpu

@@ -6,6 +6,16 @@
 
 namespace foveal::cpu {
 
+/// A band of the result of one image and one group.
+struct Block {
+  Index image, group, band;
+  /// With the result's pixels as rows.
+  Index first_row, rows;
+};
+
+/// Numbers the blocks, given the pieces of an image's output rows.
+Block band_of(const Sliding& sliding, const Pieces& bands, Index index);
+
 /// The input of a Product as the rows of a matrix, in blocks that are packed one at a time and fit the
 /// second-level cache. The blocks follow from the shapes alone, because their scales shape the result.
 ///
@@ -15,15 +25,9 @@ class LeftOperand {
  public:
   LeftOperand(const ProductRoutines& routines, const Graph& graph, const Node& node);
 
-  struct Block {
-    Index image, group, band;
-    /// Of the result, with its pixels as rows.
-    Index first_row, rows;
-  };
-
   Index blocks() const { return sliding_.batch * bands_.count() * sliding_.window.groups; }
   Index bands() const { return bands_.count(); }
-  Block block(Index index) const;
+  Block block(Index index) const { return band_of(sliding_, bands_, index); }
 
   /// The room that a packed block takes, which is 0 if the input is read as it is.
   Index block_bytes() const { return block_bytes_; }
@@ -31,8 +35,12 @@ class LeftOperand {
   Index parts() const { return divide_up(bands_.size, part_rows_); }
   void pack(const Launch& launch, const Block& block, Index part, std::byte* packed) const;
 
-  /// A job with its left operand filled in.
-  Multiply job(const Launch& launch, const Block& block, const std::byte* packed) const;
+  /// The packed weight's panels for each run of output channels, and the scratch memory of one thread.
+  static constexpr Index kPanelsPerColumn = 1;
+  Index worker_bytes() const { return 0; }
+  /// Does a job that lacks only its left operand.
+  void multiply(const Launch& launch, const Block& block, const std::byte* packed, Multiply job,
+                std::byte* worker) const;
 
  private:
   void pack_band(const Launch& launch, const Block& block, std::byte* packed) const;

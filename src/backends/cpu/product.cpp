@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/left_operand.h"
+#include "backends/cpu/winograd.h"
 
 namespace foveal::cpu {
 namespace {
@@ -10,6 +11,7 @@ using op::Product;
 ///
 /// With blocks to spare, a thread packs one and multiplies it by every panel while it is in its cache. With
 /// few, the threads first pack them all together, then share out the panels.
+template <class Operand>
 class ProductKernel {
  public:
   ProductKernel(const Machine& machine, const Graph& graph, const Node& node)
@@ -18,15 +20,18 @@ class ProductKernel {
         op_(*node.as<Product>()),
         sliding_(sliding_of(graph, node)),
         left_(*routines_, graph, node),
-        panels_(*routines_, graph.input(node, Product::weight).shape, sliding_.window.groups),
+        columns_{sliding_.out_channels / sliding_.window.groups, routines_->panel_width},
+        panel_bytes_(PanelLayout(*routines_, graph.input(node, Product::weight).shape, sliding_.window.groups)
+                         .panel_bytes),
         by_blocks_(machine.pool->size() == 1 || left_.blocks() >= 3 * machine.pool->size()),
         packed_bytes_(left_.block_bytes() * (by_blocks_ ? machine.pool->size() : left_.blocks())),
+        sums_at_(packed_bytes_ + left_.worker_bytes() * machine.pool->size()),
         summary_offset_(part_bytes(node.shape)),
         work_(multiply_adds(graph, node) / 8) {}
 
   std::size_t scratch_bytes() const {
     const Index sums = op_.summary ? sliding_.batch * left_.bands() * sliding_.out_channels : 0;
-    return packed_bytes_ + sums * sizeof(float);
+    return sums_at_ + sums * sizeof(float);
   }
 
   void operator()(const Launch& launch) const {
@@ -41,11 +46,11 @@ class ProductKernel {
  private:
   void run_by_blocks(const Launch& launch) const {
     machine_.for_each(left_.blocks(), work_, [&](Index index, int worker) {
-      const LeftOperand::Block block = left_.block(index);
+      const Block block = left_.block(index);
       std::byte* packed = launch.scratch + worker * left_.block_bytes();
       for (Index part = 0; left_.block_bytes() > 0 && part < left_.parts(); ++part)
         left_.pack(launch, block, part, packed);
-      for (Index panel = 0; panel < panels_.columns.count(); ++panel) multiply(launch, block, packed, panel);
+      for (Index panel = 0; panel < columns_.count(); ++panel) multiply(launch, block, packed, panel, worker);
     });
   }
 
@@ -58,25 +63,25 @@ class ProductKernel {
                           left_.pack(launch, left_.block(task / parts), task % parts, packed(task / parts));
                         });
     }
-    const Index panels = panels_.columns.count();
-    machine_.for_each(left_.blocks() * panels, work_, [&](Index task, int) {
-      multiply(launch, left_.block(task / panels), packed(task / panels), task % panels);
+    const Index panels = columns_.count();
+    machine_.for_each(left_.blocks() * panels, work_, [&](Index task, int worker) {
+      multiply(launch, left_.block(task / panels), packed(task / panels), task % panels, worker);
     });
   }
 
-  void multiply(const Launch& launch, const LeftOperand::Block& block, const std::byte* packed,
-                Index panel) const {
+  void multiply(const Launch& launch, const Block& block, const std::byte* packed, Index panel,
+                int worker) const {
     const Index width = sliding_.out_channels;
-    const Index column = block.group * panels_.columns.total + panels_.columns.begin(panel);
+    const Index column = block.group * columns_.total + columns_.begin(panel);
     const auto optional = [&](int slot, Index offset) {
       return launch.in(slot) != nullptr ? launch.in(slot) + offset : nullptr;
     };
 
-    Multiply job = left_.job(launch, block, packed);
+    Multiply job{.rows = block.rows};
     job.panel = launch.inputs[Product::weight] +
-                (block.group * panels_.columns.count() + panel) * panels_.panel_bytes;
-    job.columns = panels_.columns.length(panel);
-    job.prefetch_bytes = panel + 1 < panels_.columns.count() ? panels_.panel_bytes : 0;
+                (block.group * columns_.count() + panel) * Operand::kPanelsPerColumn * panel_bytes_;
+    job.columns = columns_.length(panel);
+    job.prefetch_bytes = panel + 1 < columns_.count() ? panel_bytes_ : 0;
     job.out = launch.out() + block.first_row * width + column;
     job.out_stride = width;
     job.bias = optional(Product::bias, column);
@@ -86,13 +91,15 @@ class ProductKernel {
     if (op_.summary) {
       job.column_sums = band_sums(launch, block.image) + block.band * width + column;
       job.summand = op_.summary->each;
+      std::fill_n(job.column_sums, job.columns, 0.0F);
     }
-    routines_->multiply(job);
+    left_.multiply(launch, block, packed, job,
+                   launch.scratch + packed_bytes_ + worker * left_.worker_bytes());
   }
 
   /// An image's partial summaries, as [band, channel].
   float* band_sums(const Launch& launch, Index image) const {
-    return reinterpret_cast<float*>(launch.scratch + packed_bytes_) +
+    return reinterpret_cast<float*>(launch.scratch + sums_at_) +
            image * left_.bands() * sliding_.out_channels;
   }
 
@@ -111,19 +118,28 @@ class ProductKernel {
   const ProductRoutines* routines_;
   Product op_;
   Sliding sliding_;
-  LeftOperand left_;
-  PanelLayout panels_;
+  Operand left_;
+  /// The output channels of one group.
+  Pieces columns_;
+  Index panel_bytes_;
   bool by_blocks_;
-  Index packed_bytes_;
+  /// The scratch memory is the packed blocks, each thread's own, and the bands' sums.
+  Index packed_bytes_, sums_at_;
   std::size_t summary_offset_;
   Index work_;
 };
 
+template <class Operand>
+Kernel compile_with(const Machine& machine, const Graph& graph, const Node& node) {
+  const ProductKernel<Operand> kernel(machine, graph, node);
+  return {.run = kernel, .scratch_bytes = kernel.scratch_bytes(), .may_overwrite = Product::residual};
+}
+
 }  // namespace
 
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Product& /*op*/) {
-  const ProductKernel kernel(machine, graph, node);
-  return {.run = kernel, .scratch_bytes = kernel.scratch_bytes(), .may_overwrite = Product::residual};
+  return WinogradOperand::suits(machine, graph, node) ? compile_with<WinogradOperand>(machine, graph, node)
+                                                      : compile_with<LeftOperand>(machine, graph, node);
 }
 
 }  // namespace foveal::cpu

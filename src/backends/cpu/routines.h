@@ -12,6 +12,7 @@ namespace foveal::cpu {
 
 /// Packed operands may be written and read up to this many bytes past their end.
 inline constexpr Index kSlack = 64;
+inline constexpr Index kWinogradMostChannels = 512;
 
 /// A matrix of floats.
 struct Matrix {
@@ -77,7 +78,7 @@ struct Multiply {
   const float* gate = nullptr;
   const float* residual = nullptr;
   Function activation = Function::identity;
-  /// If not null, receives the sum of summand(out) down each column.
+  /// If not null, summand(out) is added to it down each column.
   float* column_sums = nullptr;
   Function summand = Function::identity;
 };
@@ -101,6 +102,11 @@ struct ProductRoutines {
   /// Replaces each row of scores by the packed softmax(factor × row).
   void (*pack_softmax)(float* scores, Index rows, Index columns, Index stride, float factor, float* scales);
   void (*multiply)(const Multiply& job);
+
+  /// Packs the transform of a tile's 4×4 pixels as 16 rows. The gate may be null.
+  void (*pack_winograd)(const float* const* pixels, Index channels, const float* gate, const PackedRows& to);
+  /// Does a job's epilogue on a map `width` pixels wide, from products that lie as [place, tile, column].
+  void (*finish_winograd)(const float* sums, Index place_stride, Index width, const Multiply& job);
 };
 
 /// A run of values, or with `repeated` a single value that stands for a run.

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/winograd.h"
 #include "passes/rewrite.h"
 
 namespace foveal::cpu {
@@ -41,6 +42,33 @@ std::optional<Value> transpose_of(Value weight) {
   return transposes ? std::optional(value_of(node->inputs[0])) : std::nullopt;
 }
 
+void reshape_operands(const Machine& machine, Site& site) {
+  if (auto* gradient = std::get_if<op::WeightGradient>(&site.node.op);
+      gradient != nullptr && gradient->window) {
+    site.node.inputs[0] = id_of(padded(site.input(0), std::exchange(gradient->window->padding, 0)));
+  }
+  auto* product = std::get_if<op::Product>(&site.node.op);
+  if (product == nullptr || !product->window) return;
+  Value weight = join_groups(site.input(op::Product::weight), *product->window);
+  if (WinogradOperand::suits(machine, Trace::current().graph(), site.node)) {
+    weight = WinogradOperand::transform_weight(weight, machine.products(machine.precision).panel_width);
+  }
+  site.node.inputs[op::Product::weight] = id_of(weight);
+}
+
+void pack_weight(const Machine& machine, Site& site) {
+  const auto* product = site.node.as<op::Product>();
+  if (product == nullptr) return;
+  const Value weight = site.input(op::Product::weight);
+  const Index groups = product->window ? product->window->groups : 1;
+  const std::optional<Value> transpose = groups == 1 ? transpose_of(weight) : std::nullopt;
+  const op::PackWeight pack{machine.precision_of(site.node), groups, transpose.has_value()};
+  const PanelLayout layout(machine.products(pack.precision), weight.shape(), groups);
+  const auto bytes = static_cast<std::size_t>(layout.count() * layout.panel_bytes);
+  site.node.inputs[op::Product::weight] =
+      id_of(add({pack, {id_of(transpose.value_or(weight))}, weight.shape(), bytes}));
+}
+
 }  // namespace
 
 PanelLayout::PanelLayout(const ProductRoutines& routines, const Shape& weight, Index group_count)
@@ -51,24 +79,13 @@ PanelLayout::PanelLayout(const ProductRoutines& routines, const Shape& weight, I
       panel_bytes(routines.panel_bytes(segments, segment_length)) {}
 
 Graph lower(const Machine& machine, const Graph& graph) {
-  return rewrite(graph, [&](Site& site) -> std::optional<Value> {
-    if (auto* gradient = std::get_if<op::WeightGradient>(&site.node.op);
-        gradient != nullptr && gradient->window) {
-      site.node.inputs[0] = id_of(padded(site.input(0), std::exchange(gradient->window->padding, 0)));
-    }
-    auto* product = std::get_if<op::Product>(&site.node.op);
-    if (product == nullptr) return std::nullopt;
-    Value weight = site.input(op::Product::weight);
-    if (product->window) weight = join_groups(weight, *product->window);
-    const Index groups = product->window ? product->window->groups : 1;
-    const std::optional<Value> transpose = groups == 1 ? transpose_of(weight) : std::nullopt;
-    const op::PackWeight pack{machine.precision_of(site.node), groups, transpose.has_value()};
-    const PanelLayout layout(machine.products(pack.precision), weight.shape(), pack.groups);
-    const auto bytes = static_cast<std::size_t>(layout.count() * layout.panel_bytes);
-    site.node.inputs[op::Product::weight] =
-        id_of(add({pack, {id_of(transpose.value_or(weight))}, weight.shape(), bytes}));
-    return std::nullopt;
-  });
+  const auto each_node = [&](const Graph& from, auto edit) {
+    return rewrite(from, [&](Site& site) {
+      edit(machine, site);
+      return std::nullopt;
+    });
+  };
+  return each_node(each_node(graph, reshape_operands), pack_weight);  // The first may add Products.
 }
 
 Kernel compile(const Machine& machine, const Graph& /*graph*/, const Node& node, const op::PackWeight& op) {

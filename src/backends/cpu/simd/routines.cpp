@@ -4,6 +4,7 @@
 #include "backends/cpu/simd/rows.h"
 #include "backends/cpu/simd/tile.h"
 #include "backends/cpu/simd/training.h"
+#include "backends/cpu/simd/winograd.h"
 
 namespace foveal::cpu::FOVEAL_ISA {
 
@@ -19,7 +20,9 @@ constexpr ProductRoutines kProduct{.format = Dot::kName,
                                    .pack_rows = pack_rows<Dot>,
                                    .pack_band = pack_band<Dot>,
                                    .pack_softmax = pack_softmax<Dot>,
-                                   .multiply = multiply<Dot>};
+                                   .multiply = multiply<Dot>,
+                                   .pack_winograd = pack_winograd<Dot>,
+                                   .finish_winograd = finish_winograd};
 
 constinit const Routines kRoutines{.float32 = kProduct<Float32>,
                                    .int16 = kProduct<Int16>,

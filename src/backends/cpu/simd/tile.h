@@ -108,6 +108,15 @@ inline void copy_rows(const Matrix& from, float* to, Index to_stride) {
   }
 }
 
+/// The part of the epilogue that waits until some rows are stored, and finds them still in the first cache.
+HWY_INLINE void finish_rows(const Multiply& job, Index first, Index rows) {
+  float* out = job.out + first * job.out_stride;
+  const Matrix done{out, rows, job.columns, job.out_stride};
+  if (job.activation != Function::identity && job.activation != Function::relu)
+    apply_to_rows(job.activation, done, out);
+  if (job.column_sums != nullptr) add_columns(job.summand, done, job.column_sums);
+}
+
 template <class Dot>
 void multiply(const Multiply& job) {
   constexpr Index kWidth = kPanelWidth<Dot>;
@@ -119,7 +128,6 @@ void multiply(const Multiply& job) {
     const Floats gate = job.gate != nullptr ? at.load(job.gate) : splat(1);
     hn::Store(at.load(scales) * gate, kFloats, factors + at.offset);
     hn::Store(job.bias != nullptr ? at.load(job.bias) * gate : zeros(), kFloats, offsets + at.offset);
-    if (job.column_sums != nullptr) at.store(zeros(), job.column_sums);
   });
 
   // Tiles write whole vectors, so a ragged last panel goes by way of a buffer.
@@ -159,10 +167,7 @@ void multiply(const Multiply& job) {
     run(sweep, job.row_offsets + row, job.row_scales + row * job.scale_stride, residual,
         ragged ? buffer : out);
     if (ragged) copy_rows({buffer, rows, job.columns, kWidth}, out, job.out_stride);
-
-    const Matrix done{out, rows, job.columns, job.out_stride};
-    if (job.activation != Function::identity && !sweep.relu) apply_to_rows(job.activation, done, out);
-    if (job.column_sums != nullptr) add_columns(job.summand, done, job.column_sums);
+    finish_rows(job, row, rows);
     row += rows;
   }
 }
