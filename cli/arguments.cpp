@@ -157,10 +157,14 @@ void add_embed(CLI::App& program, Arguments& arguments) {
 void add_eval(CLI::App& program, Arguments& arguments) {
   CommandLine line(program, arguments, "eval", run_eval, "Measure a classifier's accuracy",
                    "  foveal eval -m google/vit-base-patch16-224 imagenet/val\n"
-                   "  foveal eval -m my-model labels.csv --format json");
-  line.text("DATA", " ", "A folder of class folders, or a table of paths and labels", arguments.data)
+                   "  foveal eval -m my-model labels.csv --format json\n"
+                   "  foveal eval -m my-model photos --report report.html");
+  line.text("DATA", " ", "A folder of class folders or IDX files, or a table of paths and labels",
+            arguments.data)
       ->required();
   line.text("-m,--model", "MODEL", kModelHelp, arguments.model)->required();
+  line.text("--report", "FILE", "Also write an HTML page of each class's results and the worst mistakes",
+            arguments.report);
   line.table_or_json();
   line.engine();
 }

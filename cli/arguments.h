@@ -29,6 +29,7 @@ struct Arguments {
   std::vector<std::string> paths;
   std::string data;
   std::string output;
+  std::string report;
   Format format = Format::table;
   Index top = 5;
   EmbedOptions embed;

@@ -36,7 +36,7 @@ void print(std::string_view text) {
   }
 }
 
-void print_fields(std::initializer_list<std::pair<std::string_view, std::string>> fields) {
+void print_fields(const std::vector<std::pair<std::string_view, std::string>>& fields) {
   std::size_t width = 0;
   for (const auto& field : fields) width = std::max(width, field.first.size());
   std::string text;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 // Standard output and standard error. Nothing written here can send a control sequence to a terminal, and
 // everything first clears the status line. Calls must not overlap.
@@ -14,7 +14,7 @@ namespace foveal::cli {
 void print(std::string_view text);
 
 /// Prints names and values in two columns.
-void print_fields(std::initializer_list<std::pair<std::string_view, std::string>> fields);
+void print_fields(const std::vector<std::pair<std::string_view, std::string>>& fields);
 
 /// Writes a line to standard error.
 void say(std::string_view message);

@@ -32,6 +32,8 @@ class Image {
   std::span<const std::uint8_t> row(Index y) const {
     return {pixels_.get() + y * stride_, static_cast<std::size_t>(size_.width * channels_)};
   }
+  /// A rectangle within the image, which shares its pixels.
+  Image window(Index top, Index left, Size size) const;
 
  private:
   std::shared_ptr<const std::uint8_t> pixels_;

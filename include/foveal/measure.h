@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "foveal/model.h"
@@ -16,17 +17,32 @@ struct Evaluation {
   /// The images that were classified. Those that failed count in neither fraction.
   Index images = 0;
   Index failed = 0;
+  /// The fraction of images with a label among the best class, or the best five.
   double top1 = 0;
   double top5 = 0;
+  /// The mean cross-entropy, which is binary for a multi-label model.
+  double loss = 0;
+  /// The mean over the classes that are labelled or predicted.
+  double macro_f1 = 0;
+
+  /// A multi-label model predicts each class whose probability is above a half.
+  struct MultiLabel {
+    double mean_average_precision = 0;
+    double micro_f1 = 0;
+    /// The fraction of images whose predictions are all right, with none missing.
+    double exact_match = 0;
+  };
+  std::optional<MultiLabel> multi_label;
 };
 
 /// Called after each image, whether or not it failed, as a PredictionSink is.
 using EvaluationProgress = std::function<void(const Input&, Index total)>;
 
-/// The accuracy of a classifier on a folder of class folders or a table of paths and labels. Where the data
-/// is split, uses the test part, or else the validation part.
+/// The accuracy of a classifier on a folder of class folders, a table of paths and labels, or IDX files.
+/// Where the data is split, uses the test part, or else the validation part. If `report` names a file, also
+/// writes an HTML page there, with each class's results and the worst mistakes.
 Evaluation evaluate(const Model& model, const std::filesystem::path& data,
-                    const EvaluationProgress& progress = {});
+                    const EvaluationProgress& progress = {}, const std::filesystem::path& report = {});
 
 struct BenchmarkOptions {
   Index batch = 1;

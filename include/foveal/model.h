@@ -38,6 +38,7 @@ struct EmbedOptions {
 /// ends the run and reaches its caller.
 using PredictionSink = std::function<void(const Input&, std::span<const Prediction>)>;
 using EmbeddingSink = std::function<void(const Input&, std::span<const float>)>;
+using LogitSink = EmbeddingSink;
 
 /// A network with its preprocessing and labels, ready to run. Copies share it, and any number of threads may
 /// call it at once. On one CPU, a picture's result is bit-identical alone, in any batch and with any number
@@ -55,6 +56,7 @@ class Model {
   /// The same for any number of pictures, in constant memory. These go on past a picture that fails.
   void predict(const InputStream& inputs, Index top, const PredictionSink& sink) const;
   void embed(const InputStream& inputs, const EmbedOptions& options, const EmbeddingSink& sink) const;
+  void logits(const InputStream& inputs, const LogitSink& sink) const;
 
   /// From preprocessed pixels [batch, channels, height, width] to logits [batch, classes], or to the
   /// embeddings of a model without a classifier.
@@ -66,6 +68,8 @@ class Model {
   const std::string& family() const;
   /// One for each class. Empty for a model without a classifier.
   const std::vector<std::string>& labels() const;
+  /// Whether each class is scored on its own, so that a picture may have several or none.
+  bool multi_label() const;
   const Preprocessing& preprocessing() const;
   /// [batch, channels, height, width], as the preprocessing makes it.
   Shape input_shape(Index batch = 1) const;

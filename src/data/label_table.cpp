@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <map>
 #include <sstream>
 
 #include "core/check.h"
 #include "data/delimited.h"
+#include "data/label_lists.h"
 #include "data/names.h"
 #include "image/formats.h"
 
@@ -93,7 +95,13 @@ std::optional<std::size_t> titled(const Row& header, std::initializer_list<std::
 
 std::optional<std::size_t> label_column(const Row& header) {
   return titled(header, {"label", "labels", "labelname", "class", "classname", "category", "target",
-                         "labelid", "classid", "classindex", "categoryid", "index"});
+                         "labelid", "classid", "classindex", "categoryid", "tags", "index"});
+}
+
+/// Whether the labels' title is a plural, which lets an image have any number of them.
+bool lists_labels(const Row& header) {
+  const auto column = label_column(header);
+  return column && column == titled(header, {"labels", "tags"});
 }
 
 struct Table {
@@ -117,6 +125,8 @@ Table split_table(std::string_view text, const fs::path& folder) {
       if (row->cells != table.header.cells) table.rows.push_back(std::move(*row));
     } else if (const auto column = image_column(*row, folder)) {
       table.path_column = *column;
+      table.rows.push_back(std::move(*row));
+    } else if (lists_labels(table.header) && names_image(row->cells[0], folder)) {
       table.rows.push_back(std::move(*row));
     } else {
       check(!names_image(row->cells[0], folder), "line {}: {} has no label", row->line, row->cells[0]);
@@ -166,27 +176,106 @@ Split read_split(const Row& row, std::size_t column) {
   return split;
 }
 
-std::vector<LabelledPath> read_examples(const fs::path& file) {
-  const Table table = split_table(read_text(file), file.parent_path());
-  const std::size_t labels = find_label_column(table);
-  const std::optional<std::size_t> splits = titled(table.header, {"split"});
-  const fs::path folder = find_image_folder(table, file);
+/// The columns of a table that has one for each class, with nothing but 0 and 1 in it. Otherwise none.
+std::vector<std::size_t> class_columns(const Table& table, std::optional<std::size_t> splits) {
+  if (label_column(table.header)) return {};
+  std::vector<std::size_t> columns;
+  for (std::size_t column = 0; column < table.header.cells.size(); ++column) {
+    if (column == table.path_column || column == splits || table.header.cells[column].empty()) continue;
+    const auto is_mark = [&](const Row& row) { return as_number(row.cell(column)).value_or(2) < 2; };
+    if (!std::ranges::all_of(table.rows, is_mark)) return {};
+    columns.push_back(column);
+  }
+  return columns.size() > 1 ? columns : std::vector<std::size_t>();
+}
 
-  std::vector<LabelledPath> examples;
+/// Gives the labels of each row, in whichever way the table holds them.
+class LabelReader {
+ public:
+  LabelReader(const Table& table, std::optional<std::size_t> splits)
+      : table_(table),
+        class_columns_(class_columns(table, splits)),
+        column_(class_columns_.empty() ? find_label_column(table) : 0),
+        lists_(lists_labels(table.header)),
+        last_(column_ + 1 == table.header.cells.size()) {
+    if (!lists_) return;
+    std::vector<std::string_view> cells;
+    cells.reserve(table.rows.size());
+    for (const Row& row : table.rows) cells.push_back(row.cell(column_));
+    separator_ = find_separator(cells, folded(table.header.cell(column_)) == "tags");
+  }
+
+  bool allows_several() const { return lists_ || !class_columns_.empty(); }
+
+  std::vector<std::string> read(const Row& row) const {
+    if (!class_columns_.empty()) return marked(row);
+    if (lists_) return listed(row);
+    check(!row.cell(column_).empty(), "line {}: {} has no label", row.line, row.cell(table_.path_column));
+    check(
+        !last_ || row.cells.size() <= column_ + 1,
+        "line {} has more cells than the header; put quotes around a label that holds the delimiter, or call "
+        "the column \"labels\" if an image may have several",
+        row.line);
+    return {row.cells[column_]};
+  }
+
+ private:
+  std::vector<std::string> marked(const Row& row) const {
+    std::vector<std::string> labels;
+    for (const std::size_t column : class_columns_) {
+      if (as_number(row.cell(column)) == 1) labels.push_back(table_.header.cells[column]);
+    }
+    return labels;
+  }
+
+  std::vector<std::string> listed(const Row& row) const {
+    std::vector<std::string> labels;
+    for (std::size_t column = column_; column < (last_ ? row.cells.size() : column_ + 1); ++column) {
+      std::ranges::move(split_list(row.cell(column), separator_), std::back_inserter(labels));
+    }
+    return labels;
+  }
+
+  const Table& table_;
+  std::vector<std::size_t> class_columns_;
+  std::size_t column_;
+  bool lists_;
+  /// Whether the labels are under the header's last title.
+  bool last_;
+  char separator_ = ',';
+};
+
+std::vector<NamedExample> read_examples(const fs::path& file) {
+  Table table = split_table(read_text(file), file.parent_path());
+  const fs::path folder = find_image_folder(table, file);
+  const auto path_of = [&](const Row& row) { return folder / path_in_cell(row.cell(table.path_column)); };
+  const auto is_image = [&](const Row& row) { return names_image(row.cell(table.path_column), folder); };
+  std::erase_if(table.rows, [&](const Row& row) {
+    return row.cells[0].starts_with('#') && !(is_image(row) && is_file(path_of(row)));
+  });
+  check(!table.rows.empty(), "every row is a comment");
+  const std::optional<std::size_t> splits = titled(table.header, {"split"});
+  const LabelReader labels(table, splits);
+
+  std::vector<NamedExample> examples;
+  std::map<std::pair<std::string, Split>, std::size_t> positions;
   for (const Row& row : table.rows) {
     const std::string_view path = row.cell(table.path_column);
-    const bool image = names_image(path, folder);
-    if (row.cells[0].starts_with('#') && !(image && is_file(folder / path_in_cell(path)))) continue;
-    check(image, "line {}: \"{}\" is not the path of an image", row.line, path);
-    check(!row.cell(labels).empty(), "line {}: {} has no label", row.line, path);
-    check(table.header.cells.empty() || labels + 1 < table.header.cells.size() ||
-              row.cells.size() <= labels + 1,
-          "line {} has more cells than the header; put quotes around a label that holds the delimiter",
-          row.line);
-    examples.push_back(
-        {folder / path_in_cell(path), row.cells[labels], splits ? read_split(row, *splits) : Split::none});
+    check(is_image(row), "line {}: \"{}\" is not the path of an image", row.line, path);
+    NamedExample example{path_of(row), labels.read(row), splits ? read_split(row, *splits) : Split::none};
+    const auto [position, is_new] =
+        positions.try_emplace({example.path.string(), example.split}, examples.size());
+    if (is_new) {
+      examples.push_back(std::move(example));
+      continue;
+    }
+    std::vector<std::string>& earlier = examples[position->second].labels;
+    check(labels.allows_several() || earlier == example.labels,
+          "line {}: {} has another label above; remove one, or call the column \"labels\" if an image may "
+          "have several",
+          row.line, path);
+    std::ranges::move(example.labels, std::back_inserter(earlier));
   }
-  check(!examples.empty(), "every row is a comment");
   return examples;
 }
 
@@ -201,7 +290,7 @@ bool is_label_table(const fs::path& file) {
   return find_delimiter(head, file.parent_path()).has_value();
 }
 
-std::vector<LabelledPath> read_label_table(const fs::path& file) {
+std::vector<NamedExample> read_label_table(const fs::path& file) {
   try {
     return read_examples(file);
   } catch (const Error& error) {

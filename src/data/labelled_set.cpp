@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "core/check.h"
 #include "data/folders.h"
+#include "data/idx.h"
 #include "data/label_table.h"
 #include "data/names.h"
 
@@ -13,7 +15,7 @@ namespace foveal {
 namespace {
 
 namespace fs = std::filesystem;
-using Examples = std::vector<LabelledPath>;
+using Examples = std::vector<NamedExample>;
 
 /// What lies directly in a folder.
 struct Contents {
@@ -22,6 +24,7 @@ struct Contents {
   /// Tables that are named as the labels are: labels.csv.
   std::vector<fs::path> declared_tables;
   std::vector<fs::path> other_tables;
+  std::vector<fs::path> idx_files;
 };
 
 Contents look_in(const fs::path& folder) {
@@ -32,6 +35,8 @@ Contents look_in(const fs::path& folder) {
       if (!leads_back(path, folder) && FolderWalk(path).next()) contents.folders.push_back(path);
     } else if (folded(entry.name) == "labels.csv" || folded(entry.name) == "labels.tsv") {
       contents.declared_tables.push_back(path);
+    } else if (is_idx_file(path)) {
+      contents.idx_files.push_back(path);
     } else if (is_label_table(path)) {
       contents.other_tables.push_back(path);
     }
@@ -42,7 +47,7 @@ Contents look_in(const fs::path& folder) {
 Split split_of(const fs::path& path) { return split_named(path.filename().string()); }
 
 void append(Examples& examples, Examples more, Split split) {
-  for (LabelledPath& example : more) {
+  for (NamedExample& example : more) {
     if (split != Split::none) example.split = split;
     examples.push_back(std::move(example));
   }
@@ -68,7 +73,7 @@ Examples read_class_folders(const std::vector<fs::path>& folders) {
     FolderWalk walk(folder);
     while (auto found = walk.next()) {
       check(found->error.empty(), "{}", found->error);
-      examples.push_back({std::move(found->path), folder.filename()});
+      examples.push_back({std::move(found->path), {folder.filename()}});
     }
   }
   return examples;
@@ -76,7 +81,7 @@ Examples read_class_folders(const std::vector<fs::path>& folders) {
 
 bool has_two_labels(const Examples& examples) {
   return std::ranges::any_of(examples,
-                             [&](const LabelledPath& one) { return one.label != examples[0].label; });
+                             [&](const NamedExample& one) { return one.labels != examples[0].labels; });
 }
 
 Examples read_folder(const fs::path& folder, bool within_split);
@@ -100,26 +105,33 @@ Examples read_subfolders(const std::vector<fs::path>& folders, bool within_split
 Examples read_folder(const fs::path& folder, bool within_split) {
   const Contents contents = look_in(folder);
   if (!contents.declared_tables.empty()) return read_tables(contents.declared_tables);
+  if (!contents.idx_files.empty()) return read_idx_files(contents.idx_files);
   Examples examples = read_subfolders(contents.folders, within_split);
   return has_two_labels(examples) || contents.other_tables.empty() ? examples
                                                                    : read_tables(contents.other_tables);
 }
 
+}  // namespace
+
 LabelledSet number_classes(Examples examples) {
   std::map<std::string, Index> numbers;
-  for (const LabelledPath& example : examples) numbers.try_emplace(example.label);
+  for (const NamedExample& example : examples) {
+    for (const std::string& label : example.labels) numbers.try_emplace(label);
+  }
   LabelledSet set;
   for (const auto& entry : numbers) set.classes.push_back(entry.first);
   std::ranges::sort(set.classes, naturally_before);
   for (Index i = 0; i < std::ssize(set.classes); ++i) numbers[set.classes[i]] = i;
   set.examples.reserve(examples.size());
-  for (LabelledPath& example : examples) {
-    set.examples.push_back({std::move(example.path), {numbers[example.label]}, example.split});
+  for (NamedExample& example : examples) {
+    std::set<Index> labels;
+    for (const std::string& label : example.labels) labels.insert(numbers[label]);
+    set.multi_label |= labels.size() != 1;
+    set.examples.push_back(
+        {std::move(example.path), {labels.begin(), labels.end()}, example.split, std::move(example.image)});
   }
   return set;
 }
-
-}  // namespace
 
 std::string_view name_of(Split split) {
   constexpr std::array<std::string_view, 4> names{"all", "train", "validation", "test"};
@@ -128,7 +140,9 @@ std::string_view name_of(Split split) {
 
 LabelledSet read_labelled_set(const fs::path& data) {
   std::error_code ignored;
-  if (!fs::is_directory(data, ignored)) return number_classes(read_label_table(data));
+  if (!fs::is_directory(data, ignored)) {
+    return number_classes(is_idx_file(data) ? read_idx_files({data}) : read_label_table(data));
+  }
   Examples examples = read_folder(data, split_of(fs::canonical(data, ignored)) != Split::none);
   check(
       !examples.empty(),
@@ -147,9 +161,13 @@ Split evaluation_split(const LabelledSet& set) {
 LabelledSet select_split(const LabelledSet& set, Split split) {
   Examples examples;
   for (const Example& example : set.examples) {
-    if (example.split == split) examples.push_back({example.path, set.classes[example.labels[0]], split});
+    if (example.split != split) continue;
+    examples.push_back({example.path, {}, split, example.image});
+    for (const Index label : example.labels) examples.back().labels.push_back(set.classes[label]);
   }
-  return number_classes(std::move(examples));
+  LabelledSet selected = number_classes(std::move(examples));
+  selected.multi_label = set.multi_label;
+  return selected;
 }
 
 }  // namespace foveal

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -27,6 +28,14 @@ struct Example {
 
   /// The image, or else the file's. Throws "PATH: cause".
   Image read() const { return image ? *image : read_image(path); }
+
+  /// Replaces each label by what `convert` makes of it, and keeps them rising and distinct.
+  template <class Convert>
+  void renumber(const Convert& convert) {
+    std::ranges::transform(labels, labels.begin(), convert);
+    std::ranges::sort(labels);
+    labels.erase(std::ranges::unique(labels).begin(), labels.end());
+  }
 };
 
 struct LabelledSet {
@@ -36,8 +45,19 @@ struct LabelledSet {
   bool multi_label = false;
 };
 
+/// An example whose classes have no numbers yet.
+struct NamedExample {
+  std::filesystem::path path;
+  std::vector<std::string> labels;
+  Split split = Split::none;
+  std::optional<Image> image;
+};
+
+/// The set is multi-label if any example has other than one label.
+LabelledSet number_classes(std::vector<NamedExample> examples);
+
 /// Reads DATA: a folder of class folders, perhaps within split folders; a table of paths and labels; or a
-/// folder that holds such a table. Never empty. The images are not opened, and need not exist.
+/// folder that holds such a table, or IDX files. Never empty. Image files are not opened, and need not exist.
 LabelledSet read_labelled_set(const std::filesystem::path& data);
 
 /// The split to measure a model on: test if there is one, else validation, else whatever there is.

@@ -2,7 +2,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(VIPS REQUIRED IMPORTED_TARGET vips>=8.14)
 
 foveal_add_layer(image
-  SOURCES decoder.cpp formats.cpp image.cpp libvips.cpp preprocess.cpp resampler.cpp samples.cpp taps.cpp
+  SOURCES augment.cpp decoder.cpp formats.cpp image.cpp libvips.cpp preprocess.cpp resampler.cpp samples.cpp
+          taps.cpp
   USES foveal_core)
 target_link_libraries(foveal_image PRIVATE PkgConfig::VIPS ${CMAKE_DL_LIBS})
 foveal_add_vector_sources(foveal_image resample_kernels.cpp)

@@ -53,6 +53,13 @@ Image Image::view(const std::uint8_t* pixels, Size size, Index channels, Index s
   return {std::shared_ptr<const std::uint8_t>(std::shared_ptr<void>(), pixels), size, channels, stride};
 }
 
+Image Image::window(Index top, Index left, Size size) const {
+  check(top >= 0 && left >= 0 && top + size.height <= size_.height && left + size.width <= size_.width,
+        "a window of {}x{} at ({}, {}) does not lie within {}x{} pixels", size.width, size.height, left, top,
+        size_.width, size_.height);
+  return {{pixels_, row(top).data() + left * channels_}, size, channels_, stride_};
+}
+
 Image read_image(const std::filesystem::path& path) {
   Image image;
   decode_file(path, [&](Decoder& decoder) { image = decode_whole(decoder); });

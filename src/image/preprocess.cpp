@@ -4,7 +4,9 @@
 
 #include "core/check.h"
 #include "foveal/image.h"
+#include "image/canvas.h"
 #include "image/decoder.h"
+#include "image/fitting.h"
 #include "image/resampler.h"
 #include "image/samples.h"
 
@@ -19,7 +21,7 @@ struct Picture {
   RowSource next_row;
 };
 
-void check_arguments(const Preprocessing& preprocessing, std::span<float> chw) {
+void check_preprocessing(const Preprocessing& preprocessing) {
   const Index channels = std::ssize(preprocessing.mean);
   check((channels == 1 || channels == 3) && std::ssize(preprocessing.deviation) == channels,
         "pictures give 1 or 3 channels, but the preprocessing has {} means and {} deviations", channels,
@@ -29,6 +31,12 @@ void check_arguments(const Preprocessing& preprocessing, std::span<float> chw) {
   const Size box = preprocessing.resize_box();
   check(std::min({size.height, size.width, box.height, box.width}) > 0,
         "cannot resize to {}x{} and crop to {}x{}", box.height, box.width, size.height, size.width);
+}
+
+void check_arguments(const Preprocessing& preprocessing, std::span<float> chw) {
+  check_preprocessing(preprocessing);
+  const Index channels = std::ssize(preprocessing.mean);
+  const Size size = preprocessing.size;
   check(std::ssize(chw) == element_count({channels, size.height, size.width}),
         "preprocessing gives [{}, {}, {}], but there is room for {} values", channels, size.height,
         size.width, chw.size());
@@ -117,48 +125,95 @@ Index border_sample(const Preprocessing& preprocessing, Index channel) {
   return std::clamp<Index>(round_to_even(255 * preprocessing.mean[channel]), 0, 255);
 }
 
-void normalise(const Resized& resized, const Preprocessing& preprocessing, std::span<float> chw) {
+/// Turns the resized pixels upright, and sets them on their border.
+Image place(const Resized& resized, const Preprocessing& preprocessing) {
   const Size size = preprocessing.size;
+  const Index channels = std::ssize(preprocessing.mean);
   const Size kept{resized.rows.kept.size(), resized.columns.kept.size()};
   const UprightLayout layout(resized.orientation.turned(kept), resized.channels, resized.orientation);
-  for (Index channel = 0; channel < std::ssize(preprocessing.mean); ++channel) {
-    const std::array<float, 256> values = normalised_samples(preprocessing, channel);
-    float* plane = chw.data() + channel * size.height * size.width;
-    if (kept != size)
-      std::fill_n(plane, size.height * size.width, values[border_sample(preprocessing, channel)]);
+  Canvas canvas(size, channels);
+  for (Index channel = 0; channel < channels; ++channel) {
+    std::uint8_t* plane = canvas.row(0) + channel;
+    if (kept != size) {
+      const std::uint8_t border = border_sample(preprocessing, channel);
+      for (Index i = 0; i < size.height * size.width; ++i) plane[i * channels] = border;
+    }
     const std::uint8_t* samples = resized.samples.data() + channel % resized.channels;
     for (Index y = 0; y < kept.height; ++y) {
-      float* row = plane + (resized.rows.border_before + y) * size.width + resized.columns.border_before;
-      for (Index x = 0; x < kept.width; ++x) row[x] = values[samples[layout.offset(y, x)]];
+      std::uint8_t* row =
+          canvas.row(resized.rows.border_before + y) + resized.columns.border_before * channels;
+      for (Index x = 0; x < kept.width; ++x) row[x * channels + channel] = samples[layout.offset(y, x)];
     }
   }
+  return canvas.image();
+}
+
+/// Most pictures are upright, need no border and have the model's channels, and so are not copied.
+Image fit(const Picture& picture, const Preprocessing& preprocessing) {
+  const auto resized = std::make_shared<const Resized>(resize(picture, preprocessing));
+  const Size kept{resized->rows.kept.size(), resized->columns.kept.size()};
+  const bool in_place = resized->orientation == Orientation{} && kept == preprocessing.size &&
+                        resized->channels == std::ssize(preprocessing.mean);
+  return in_place ? Image({resized, resized->samples.data()}, kept, resized->channels)
+                  : place(*resized, preprocessing);
 }
 
 }  // namespace
 
-void preprocess(const Image& image, const Preprocessing& preprocessing, std::span<float> chw) {
-  check_arguments(preprocessing, chw);
+Image fit_image(const Image& image, const Preprocessing& preprocessing) {
+  check_preprocessing(preprocessing);
   check(image.size() != Size{}, "the image is empty");
+  const bool fits = image.size() == preprocessing.size && image.size() == preprocessing.resize_box() &&
+                    image.channels() == std::ssize(preprocessing.mean);
+  if (fits) return image;
   Index y = 0;
-  const Picture picture{image.size(), image.channels(), {}, [&] { return image.row(y++).data(); }};
-  normalise(resize(picture, preprocessing), preprocessing, chw);
+  return fit({image.size(), image.channels(), {}, [&] { return image.row(y++).data(); }}, preprocessing);
 }
 
-void preprocess_file(const std::filesystem::path& path, const Preprocessing& preprocessing,
-                     std::span<float> chw) {
-  check_arguments(preprocessing, chw);
+Image fit_file(const std::filesystem::path& path, const Preprocessing& preprocessing) {
+  check_preprocessing(preprocessing);
+  Image fitted;
   decode_file(path, [&](Decoder& decoder) {
     Index rows_left = decoder.stored_size().height;
     const RowSource next_row = [&] {
       --rows_left;
       return decoder.next_row();
     };
-    const Resized resized =
-        resize({decoder.stored_size(), decoder.channels(), decoder.orientation(), next_row}, preprocessing);
+    fitted = fit({decoder.stored_size(), decoder.channels(), decoder.orientation(), next_row}, preprocessing);
     // A file that is cut short below the crop is as damaged as any other.
     while (rows_left > 0) next_row();
-    normalise(resized, preprocessing, chw);
   });
+  return fitted;
+}
+
+void normalise(const Image& fitted, const Preprocessing& preprocessing, std::span<float> chw) {
+  check_arguments(preprocessing, chw);
+  const Size size = preprocessing.size;
+  const Index channels = std::ssize(preprocessing.mean);
+  check(fitted.size() == size && fitted.channels() == channels,
+        "the picture has not been fitted to the model");
+  float* out = chw.data();
+  for (Index channel = 0; channel < channels; ++channel) {
+    const std::array<float, 256> values = normalised_samples(preprocessing, channel);
+    for (Index y = 0; y < size.height; ++y) {
+      const std::uint8_t* samples = fitted.row(y).data() + channel;
+      for (Index x = 0; x < size.width; ++x) *out++ = values[samples[x * channels]];
+    }
+  }
+}
+
+Image resize_image(const Image& image, Size size, Filter filter) {
+  const std::vector<float> unused(image.channels(), 1);
+  return fit_image(image, {.size = size, .mean = unused, .deviation = unused, .filter = filter});
+}
+
+void preprocess(const Image& image, const Preprocessing& preprocessing, std::span<float> chw) {
+  normalise(fit_image(image, preprocessing), preprocessing, chw);
+}
+
+void preprocess_file(const std::filesystem::path& path, const Preprocessing& preprocessing,
+                     std::span<float> chw) {
+  normalise(fit_file(path, preprocessing), preprocessing, chw);
 }
 
 }  // namespace foveal

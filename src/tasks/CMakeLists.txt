@@ -1,3 +1,3 @@
 foveal_add_layer(tasks
   SOURCES benchmark.cpp evaluate.cpp input.cpp load.cpp model.cpp schedule.cpp scores.cpp
-  USES foveal_checkpoint foveal_image foveal_data)
+  USES foveal_checkpoint foveal_image foveal_data foveal_train)

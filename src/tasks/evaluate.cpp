@@ -1,38 +1,85 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/file.h"
 #include "data/label_matching.h"
 #include "data/labelled_set.h"
 #include "foveal/measure.h"
 #include "tasks/schedule.h"
+#include "train/report.h"
 
 namespace foveal {
+namespace {
 
-Evaluation evaluate(const Model& model, const std::filesystem::path& data,
-                    const EvaluationProgress& progress) {
+/// The examples, with the model's numbers for their labels.
+std::vector<Example> relabelled(LabelledSet set, const Model& model) {
+  const std::vector<Index> numbers = match_labels(set.classes, model.labels());
+  for (Example& example : set.examples) {
+    check(!example.labels.empty() || model.multi_label(),
+          "{} has no label, but {} gives each image one class", example.path.string(), model.name());
+    example.renumber([&](Index label) { return numbers[label]; });
+  }
+  return std::move(set.examples);
+}
+
+Input input_of(const Example& example) {
+  Input input(example.path);
+  input.image = example.image;
+  return input;
+}
+
+void copy_metrics(const Metrics& metrics, Evaluation& result) {
+  result.images = metrics.images();
+  result.top1 = metrics.top1();
+  result.top5 = metrics.top5();
+  result.loss = metrics.loss();
+  result.macro_f1 = metrics.macro_f1();
+  if (metrics.multi_label()) {
+    result.multi_label = {metrics.mean_average_precision(), metrics.micro_f1(), metrics.exact_match()};
+  }
+}
+
+}  // namespace
+
+Evaluation evaluate(const Model& model, const std::filesystem::path& data, const EvaluationProgress& progress,
+                    const std::filesystem::path& report) {
   model.require_classifier();
-  check(model.labels().size() > 1, "{} has a single output, so it has no top-1 accuracy", model.name());
-  const LabelledSet whole = read_labelled_set(data);
-  const Split split = evaluation_split(whole);
-  const LabelledSet set = select_split(whole, split);
-  const std::vector<Index> targets = match_labels(set.classes, model.labels());
-
+  check(model.labels().size() > 1 || model.multi_label(),
+        "{} has a single output, so it has no top-1 accuracy", model.name());
+  LabelledSet set = read_labelled_set(data);
+  const Split split = evaluation_split(set);
+  set = select_split(set, split);
   Evaluation result{.split = std::string(name_of(split)), .classes = std::ssize(set.classes)};
-  auto example = set.examples.begin();
-  const auto score = [&](const Input& input, std::span<const Prediction> best) {
-    const auto found = std::ranges::find(best, targets[example++->labels[0]], &Prediction::index);
-    ++(input.error.empty() ? result.images : result.failed);
-    if (found != best.end()) {
-      result.top1 += found == best.begin() ? 1 : 0;
-      result.top5 += 1;
-    }
-    if (progress) progress(input, std::ssize(set.examples));
-  };
-  model.predict(stream_of(set.examples, &Example::path), 5, score);
+  const std::vector<Example> examples = relabelled(std::move(set), model);
+  // Opened first, so that a place that cannot be written costs no run.
+  std::optional<PendingFile> page;
+  if (!report.empty()) page.emplace(report);
 
-  check(result.images > 0, "{}: none of its {} images could be classified", data.string(), result.failed);
-  result.top1 /= static_cast<double>(result.images);
-  result.top5 /= static_cast<double>(result.images);
+  Metrics metrics(std::ssize(model.labels()), model.multi_label());
+  std::vector<std::string> skipped;
+  Index image = 0;
+  model.logits(stream_of(examples, input_of), [&](const Input& input, std::span<const float> logits) {
+    if (input.error.empty()) {
+      metrics.add(image, logits, examples[image].labels);
+    } else {
+      skipped.push_back(input.error);
+    }
+    ++image;
+    if (progress) progress(input, std::ssize(examples));
+  });
+  result.failed = std::ssize(skipped);
+  check(metrics.images() > 0, "{}: none of its {} images could be classified", data.string(), result.failed);
+  copy_metrics(metrics, result);
+
+  if (page) {
+    page->append(report_page({.title = model.name(),
+                              .facts = {{"Data", data.string()}, {"Split", result.split}},
+                              .classes = model.labels(),
+                              .examples = examples,
+                              .skipped = skipped},
+                             metrics));
+    page->commit();
+  }
   return result;
 }
 

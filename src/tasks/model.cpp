@@ -90,6 +90,11 @@ void Model::embed(const InputStream& inputs, const EmbedOptions& options, const 
                  });
 }
 
+void Model::logits(const InputStream& inputs, const LogitSink& sink) const {
+  require_classifier();
+  state_->stream(*state_->classifier, inputs, sink);
+}
+
 Tensor Model::operator()(const Tensor& pixels) const {
   if (pixels.shape().size() != 4) {
     fail("{} expects pixels [batch, channels, height, width], got {}", name(), to_string(pixels.shape()));
@@ -101,6 +106,7 @@ Tensor Model::operator()(const Tensor& pixels) const {
 const std::string& Model::name() const { return state_->name; }
 const std::string& Model::family() const { return state_->checkpoint.family; }
 const std::vector<std::string>& Model::labels() const { return state_->checkpoint.labels; }
+bool Model::multi_label() const { return state_->checkpoint.sigmoid_scores; }
 const Preprocessing& Model::preprocessing() const { return state_->checkpoint.preprocessing; }
 Shape Model::input_shape(Index batch) const { return pixel_shape(preprocessing(), batch); }
 const nn::ImageModel& Model::network() const { return *state_->checkpoint.network; }

@@ -85,8 +85,10 @@ class Dataset {
   };
 
   Decoded decode(const Example& example) const;
+  Image reduced(const Image& original) const;
   void read_images(const DatasetOptions& options);
   void settle_classes();
+  void keep_only(const std::function<bool(Index)>& wanted);
   Image fitted(Index image) const;
 
   LabelledSet set_;

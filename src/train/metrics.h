@@ -66,6 +66,8 @@ class Metrics {
   double score() const { return multi_label_ ? mean_average_precision() : top1(); }
 
   std::span<const ClassCounts> classes() const { return classes_; }
+  /// Those that are labelled or predicted, rising.
+  std::vector<Index> classes_in_use() const;
   /// Over all the predictions together.
   double micro_f1() const;
   /// The mean over the classes that are labelled or predicted.

@@ -1,1 +1,3 @@
-foveal_add_test(data SOURCES data_test.cpp USES foveal_data)
+find_package(ZLIB REQUIRED)
+
+foveal_add_test(data SOURCES data_test.cpp USES foveal_data ZLIB::ZLIB)

@@ -1,5 +1,8 @@
+#include <zlib.h>
+
 #include <sstream>
 
+#include "data/hold_out.h"
 #include "data/label_matching.h"
 #include "data/labelled_set.h"
 #include "data/path_stream.h"
@@ -32,8 +35,11 @@ class Data : public ::testing::Test, public TempFolder {
   /// "path=label" for each example.
   Strings listed(const LabelledSet& set) const {
     Strings result;
-    for (const Example& one : set.examples)
-      result.push_back(relative(one.path) + "=" + set.classes[one.labels[0]]);
+    for (const Example& one : set.examples) {
+      std::string labels;
+      for (const Index label : one.labels) labels += (labels.empty() ? "" : "+") + set.classes[label];
+      result.push_back(relative(one.path) + "=" + labels);
+    }
     return result;
   }
 };
@@ -125,11 +131,95 @@ TEST_F(Data, UnclearTablesAreRefusedWithTheLine) {
            {"1.jpg,cat\n\n2.jpg\n", "line 3: 2.jpg has no label"},
            {"1.jpg,cat\nTotal,1\n", "line 2: \"Total\""},
            {"path,label\n1.jpg,dog, big\n", "line 2 has more cells"},
+           {"path,label\n1.jpg,dog\n1.jpg,cat\n", "line 3: 1.jpg has another label"},
            {"path,label,split\n1.jpg,dog,dev\n", "\"dev\""}}) {
     const fs::path file = write("t.csv", table);
     EXPECT_THAT([&] { read_labelled_set(file); }, fails_with("t.csv: ", cause));
   }
   EXPECT_THAT([&] { read_labelled_set(path() / "none"); }, fails_with("none: No such file"));
+}
+
+TEST_F(Data, SeveralLabelsReadTheSameHoweverTheyWereSaved) {
+  for (const char* table : {
+           "path,labels\n0.jpg,\n1.jpg,cat;dog\n2.jpg,dog\n",
+           "path,labels\n0.jpg\n1.jpg,dog | cat\n2.jpg,dog\n",
+           "path,labels\n0.jpg,\n1.jpg,\"cat, dog\"\n2.jpg,dog\n",
+           "path,labels\n0.jpg,,\n1.jpg,cat,dog\n2.jpg,dog,\n",
+           "path,labels\n0.jpg,\n1.jpg,cat\n2.jpg,dog\n1.jpg,dog\n1.jpg,cat\n",
+           "path,labels\n0.jpg,[]\n1.jpg,\"['cat', 'dog']\"\n2.jpg,['dog']\n",
+           "path\ttags\tnote\n0.jpg\t\tx\n1.jpg\tcat dog\ty\n2.jpg\tdog\tz\n",
+           ",path,dog,cat\n0,0.jpg,0,0\n1,1.jpg,1,1\n2,2.jpg,1.0,0\n",
+       }) {
+    const LabelledSet set = read_labelled_set(write("t.csv", table));
+    EXPECT_TRUE(set.multi_label) << table;
+    EXPECT_EQ(listed(set), (Strings{"0.jpg=", "1.jpg=cat+dog", "2.jpg=dog"})) << table;
+  }
+  EXPECT_FALSE(read_labelled_set(write("t.csv", "path,labels\n1.jpg,big cat\n2.jpg,dog\n")).multi_label);
+  EXPECT_FALSE(read_labelled_set(write("t.csv", "path,cat,dog\n1.jpg,1,0\n2.jpg,0,1\n")).multi_label);
+}
+
+std::string idx(const Shape& shape, const std::string& values) {
+  std::string bytes{0, 0, 8, static_cast<char>(shape.size())};
+  for (const Index size : shape) {
+    for (const int shift : {24, 16, 8, 0}) bytes += static_cast<char>(size >> shift);
+  }
+  return bytes + values;
+}
+
+void gzip(const fs::path& file, const std::string& bytes) {
+  gzFile out = gzopen(file.c_str(), "wb");
+  gzwrite(out, bytes.data(), bytes.size());
+  gzclose(out);
+}
+
+TEST_F(Data, IdxFilesAreReadGzippedOrNot) {
+  write("train-images-idx3-ubyte", idx({2, 1, 3}, "abcdef"));
+  gzip(path() / "train-images-idx3-ubyte.gz", idx({2, 1, 3}, "abcdef"));
+  gzip(path() / "train-labels-idx1-ubyte.gz", idx({2}, "\x0A\x02"));
+  write("t10k-images.idx3-ubyte", idx({1, 1, 3}, "xyz"));
+  write("t10k-labels.idx1-ubyte", idx({1}, "\x02"));
+  const LabelledSet set = read_labelled_set(path());
+  EXPECT_EQ(set.classes, (Strings{"2", "10"}));
+  EXPECT_EQ(listed(select_split(set, Split::train)),
+            (Strings{"train-images-idx3-ubyte#0=10", "train-images-idx3-ubyte#1=2"}));
+  EXPECT_EQ(listed(select_split(set, Split::test)), Strings{"t10k-images.idx3-ubyte#0=2"});
+  EXPECT_TRUE(std::ranges::equal(set.examples[1].read().row(0), std::string("def")));
+}
+
+TEST_F(Data, BadIdxFilesAreRefusedByName) {
+  const fs::path images = write("train-images-idx3-ubyte", idx({2, 1, 1}, "ab"));
+  const auto read = [&] { read_labelled_set(path()); };
+  EXPECT_THAT(read, fails_with("train-labels-idx1-ubyte.gz, are not beside it"));
+  write("train-labels-idx1-ubyte", idx({1}, "a"));
+  EXPECT_THAT(read, fails_with("train-labels-idx1-ubyte: ", "each of 2 images"));
+  write(images, idx({1 << 30, 28, 28}, "ab"));
+  EXPECT_THAT(read, fails_with("train-images-idx3-ubyte: ", "holds fewer"));
+  write(images, "<html>");
+  EXPECT_THAT(read, fails_with("not an IDX file"));
+  gzip(images, idx({1, 1, 1}, "a"));
+  fs::resize_file(images, fs::file_size(images) - 6);
+  EXPECT_THAT(read, fails_with("damaged gzip"));
+}
+
+TEST(HoldOut, TakesAShareOfEachClassAndSparesTheSmallest) {
+  const std::vector<Index> sizes{1, 2, 3, 50};
+  const auto held = [&](double fraction, std::uint64_t seed) {
+    LabelledSet set{.classes = {"a", "b", "c", "d"}};
+    for (Index label = 0; label < 4; ++label)
+      set.examples.insert(set.examples.end(), sizes[label], {"", {label}});
+    hold_out(set, fraction, seed);
+    std::vector<std::vector<Index>> chosen(4);
+    for (Index i = 0; i < std::ssize(set.examples); ++i) {
+      if (set.examples[i].split == Split::validation) chosen[set.examples[i].labels[0]].push_back(i);
+    }
+    return chosen;
+  };
+  using ::testing::SizeIs;
+  EXPECT_THAT(held(0.1, 0), ::testing::ElementsAre(SizeIs(0), SizeIs(0), SizeIs(1), SizeIs(5)));
+  EXPECT_THAT(held(0.999, 0), ::testing::ElementsAre(SizeIs(0), SizeIs(0), SizeIs(2), SizeIs(49)));
+  EXPECT_THAT(held(0, 0), ::testing::Each(SizeIs(0)));
+  EXPECT_EQ(held(0.1, 1), held(0.1, 1));
+  EXPECT_NE(held(0.1, 1), held(0.1, 2));
 }
 
 const Strings labels{"tabby, tabby cat", "crane", "Cardigan, corgi", "cardigan", "crane", "911"};

@@ -1,0 +1,9 @@
+find_package(PNG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0)
+
+foveal_add_layer(train
+  SOURCES batches.cpp dataset.cpp metrics.cpp report.cpp report_confusion.cpp report_curves.cpp report_html.cpp
+          targets.cpp
+  USES foveal_data)
+target_link_libraries(foveal_train PRIVATE PkgConfig::GLIB PNG::PNG)

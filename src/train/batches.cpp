@@ -1,0 +1,135 @@
+#include "train/batches.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "core/arithmetic.h"
+#include "core/check.h"
+#include "core/thread_pool.h"
+#include "image/taps.h"
+
+namespace foveal {
+namespace {
+
+/// Keeps the draws for one purpose apart from those for another.
+enum class Purpose : std::uint64_t { order = 1, augmentation, mixing };
+
+Random random_for(Purpose purpose, std::uint64_t seed, std::uint64_t epoch, std::uint64_t item = 0) {
+  return {seed, static_cast<std::uint64_t>(purpose), epoch, item};
+}
+
+double draw_beta(double alpha, Random& random) {
+  std::gamma_distribution<double> gamma(alpha);
+  const double first = gamma(random);
+  const double total = first + gamma(random);
+  // Both underflow if α is tiny, and then one picture takes all.
+  return total > 0 ? first / total : 1;
+}
+
+/// A span of `fraction` of an axis around a random centre, less what falls outside.
+Range random_range(Index length, double fraction, Random& random) {
+  const Index size = std::llround(length * fraction);
+  const Index begin = random.below(length) - size / 2;
+  return {std::max<Index>(begin, 0), std::min(begin + size, length)};
+}
+
+/// How each picture of a batch is combined with its partner.
+class Mix {
+ public:
+  Mix(const BatchOptions& options, const Shape& shape, Random random) : size_{shape[2], shape[3]} {
+    if (options.mixup + options.cutmix == 0 || !random.chance(options.mix_probability)) return;
+    cuts_ = options.mixup == 0 || (options.cutmix > 0 && random.chance(0.5));
+    taken_ = 1 - draw_beta(cuts_ ? options.cutmix : options.mixup, random);
+    if (!cuts_) return;
+    rows_ = random_range(size_.height, std::sqrt(taken_), random);
+    columns_ = random_range(size_.width, std::sqrt(taken_), random);
+    taken_ = static_cast<double>(rows_.size() * columns_.size()) / (size_.height * size_.width);
+  }
+
+  /// The share of a picture that comes from its partner.
+  double taken() const { return taken_; }
+
+  void apply(std::span<float> a, std::span<float> b) const { cuts_ ? exchange_box(a, b) : blend(a, b); }
+
+ private:
+  void blend(std::span<float> a, std::span<float> b) const {
+    const float share = taken_;
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      const float step = share * (b[i] - a[i]);
+      a[i] += step;
+      b[i] -= step;
+    }
+  }
+
+  void exchange_box(std::span<float> a, std::span<float> b) const {
+    for (Index plane = 0; plane < std::ssize(a); plane += size_.height * size_.width) {
+      for (Index y = rows_.begin; y < rows_.end; ++y) {
+        const Index start = plane + y * size_.width + columns_.begin;
+        std::ranges::swap_ranges(a.subspan(start, columns_.size()), b.subspan(start));
+      }
+    }
+  }
+
+  Size size_;
+  double taken_ = 0;
+  bool cuts_ = false;
+  Range rows_;
+  Range columns_;
+};
+
+std::span<float> row_in(Tensor& batch, Index row) {
+  const Index length = batch.size() / batch.shape()[0];
+  return batch.values().subspan(row * length, length);
+}
+
+}  // namespace
+
+Batches::Batches(const Dataset& dataset, const BatchOptions& options)
+    : dataset_(dataset), options_(options), targets_(dataset, options.targets) {
+  check(options.size >= 1, "the batch size must be at least 1, not {}", options.size);
+  for (const double alpha : {options.mixup, options.cutmix}) {
+    check(std::isfinite(alpha) && alpha >= 0, "mixup and CutMix must be 0 or more, not {}", alpha);
+  }
+  check(options.mix_probability >= 0 && options.mix_probability <= 1,
+        "the probability of mixing must be from 0 to 1, not {}", options.mix_probability);
+}
+
+Index Batches::per_epoch() const { return divide_up(std::ssize(dataset_.training()), options_.size); }
+
+std::span<const Index> Batches::order(Index epoch) {
+  if (epoch != ordered_epoch_) {
+    order_.assign(dataset_.training().begin(), dataset_.training().end());
+    random_for(Purpose::order, options_.seed, epoch).shuffle(order_);
+    ordered_epoch_ = epoch;
+  }
+  return order_;
+}
+
+Batch Batches::get(Index epoch, Index number) {
+  check(epoch >= 0 && number >= 0 && number < per_epoch(),
+        "there is no batch {} in epoch {}: an epoch has {}", number, epoch, per_epoch());
+  const std::span<const Index> rest = order(epoch).subspan(number * options_.size);
+  const Index size = std::min(options_.size, std::ssize(rest));
+  Batch batch{Tensor::uninitialized(dataset_.input_shape(size)),
+              Tensor::filled({size, std::ssize(dataset_.classes())}, 0),
+              {rest.begin(), rest.begin() + size}};
+  const Mix mix(options_, batch.input.shape(), random_for(Purpose::mixing, options_.seed, epoch, number));
+
+  dataset_.pool().for_each(size, [&](Index row, int) {
+    const Index image = batch.images[row];
+    const Index partner = batch.images[size - 1 - row];
+    dataset_.augmented_pixels(image, random_for(Purpose::augmentation, options_.seed, epoch, image),
+                              row_in(batch.input, row));
+    targets_.add(dataset_.examples()[image].labels, 1 - mix.taken(), row_in(batch.targets, row));
+    targets_.add(dataset_.examples()[partner].labels, mix.taken(), row_in(batch.targets, row));
+  });
+  if (mix.taken() > 0) {
+    dataset_.pool().for_each(size / 2, [&](Index row, int) {
+      mix.apply(row_in(batch.input, row), row_in(batch.input, size - 1 - row));
+    });
+  }
+  return batch;
+}
+
+}  // namespace foveal

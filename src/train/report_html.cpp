@@ -1,0 +1,71 @@
+#include "train/report_html.h"
+
+#include <glib.h>
+#include <png.h>
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "image/fitting.h"
+
+namespace foveal::html {
+namespace {
+
+constexpr Index thumbnail_side = 160;
+
+/// Copies and frees a string that GLib made.
+std::string taken(char* text) { return std::unique_ptr<char, void (*)(void*)>(text, g_free).get(); }
+
+/// libvips's own writers start threads, which hang after a fork.
+std::vector<std::uint8_t> encode_png(const Image& image) {
+  png_image png{.version = PNG_IMAGE_VERSION,
+                .width = static_cast<png_uint_32>(image.size().width),
+                .height = static_cast<png_uint_32>(image.size().height),
+                .format = image.channels() == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+  std::vector<std::uint8_t> bytes(size);
+  const std::uint8_t* top = image.row(0).data();
+  const Index stride = png.height > 1 ? image.row(1).data() - top : 0;
+  // libpng wants the lowest address, which is the last row's if the stride is negative.
+  const std::uint8_t* start = std::min(top, image.row(png.height - 1).data());
+  const int written = png_image_write_to_memory(&png, bytes.data(), &size, 0, start, stride, nullptr);
+  check(written != 0, "could not encode a thumbnail: {}", png.message);
+  bytes.resize(size);
+  return bytes;
+}
+
+}  // namespace
+
+std::string escaped(std::string_view text) {
+  if (text.empty()) return {};
+  const std::string valid = taken(g_utf8_make_valid(text.data(), std::ssize(text)));
+  return taken(g_markup_escape_text(valid.data(), std::ssize(valid)));
+}
+
+std::string isolated(std::string_view text) { return fmt::format("<bdi>{}</bdi>", escaped(text)); }
+
+std::string clipped(std::string_view text) {
+  return fmt::format(R"(<bdi class="clip" title="{0}">{0}</bdi>)", escaped(text));
+}
+
+std::string percent(std::optional<double> fraction) {
+  if (!fraction) return "–";
+  const bool partial = *fraction > 0 && *fraction < 1;
+  return fmt::format("{:.1f}%", partial ? std::clamp(100 * *fraction, 0.1, 99.9) : 100 * *fraction);
+}
+
+std::string grouped(Index count) {
+  return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", grouped(count / 1000), count % 1000);
+}
+
+std::string thumbnail(const Image& image) {
+  const auto [height, width] = image.size();
+  const Index longest = std::max({height, width, thumbnail_side});
+  const auto shrunk = [&](Index side) { return std::max<Index>(side * thumbnail_side / longest, 1); };
+  const auto png = encode_png(resize_image(image, {shrunk(height), shrunk(width)}, Filter::bicubic));
+  const bool tiny = 2 * std::max(height, width) < thumbnail_side;
+  return fmt::format(R"(<img alt=""{} src="data:image/png;base64,{}">)", tiny ? R"( class="tiny")" : "",
+                     taken(g_base64_encode(png.data(), png.size())));
+}
+
+}  // namespace foveal::html

@@ -1,0 +1,1 @@
+foveal_add_test(batches SOURCES batches_test.cpp report_test.cpp USES foveal_train)
