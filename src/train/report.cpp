@@ -84,9 +84,10 @@ std::string classes_section(const Report& report, const Metrics& metrics) {
   if (labels.size() > classes_at_a_glance) {
     std::ranges::stable_sort(labels, {}, [&](Index label) {
       const ClassCounts& counts = metrics.classes()[label];
-      return counts.labelled > 0 ? counts.f1() : 2;
+      return std::pair(counts.labelled > 0 ? counts.f1() : 2, -counts.labelled);
     });
-    note += fmt::format(" The {} classes are listed worst first.", grouped(std::ssize(labels)));
+    note += fmt::format(" The {} classes are listed worst first; the table scrolls.",
+                        grouped(std::ssize(labels)));
   }
   if (const Index unused = std::ssize(report.classes) - std::ssize(labels); unused > 0) {
     note += fmt::format(" Classes with no image and no prediction ({}) are left out.", grouped(unused));
@@ -131,7 +132,7 @@ std::string mistakes_section(const Report& report, const Metrics& metrics) {
   return fmt::format(
       R"(<h2>Worst mistakes</h2><p>The <span class="blue">✓ label</span> that was missed and the )"
       R"(<span class="orange">✗ prediction</span> that was wrong, with the model's probability for each. )"
-      "Look here for images that are labelled wrongly.</p><div class=\"mistakes\">{}</div>\n",
+      "Wrong labels show up here.</p><div class=\"mistakes\">{}</div>\n",
       figures);
 }
 

@@ -50,8 +50,9 @@ std::string clipped(std::string_view text) {
 
 std::string percent(std::optional<double> fraction) {
   if (!fraction) return "–";
-  const bool partial = *fraction > 0 && *fraction < 1;
-  return fmt::format("{:.1f}%", partial ? std::clamp(100 * *fraction, 0.1, 99.9) : 100 * *fraction);
+  if (*fraction > 0 && *fraction < 0.001) return "&lt;0.1%";
+  if (*fraction > 0.999 && *fraction < 1) return "&gt;99.9%";
+  return fmt::format("{:.1f}%", 100 * *fraction);
 }
 
 std::string grouped(Index count) {

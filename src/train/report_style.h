@@ -21,6 +21,7 @@ p, dt, figcaption, small { color: var(--faint) }
 p { margin: 0 0 14px }
 figure, dd { margin: 0 }
 figcaption { font-size: 13px }
+figcaption span { white-space: nowrap }
 figcaption b { color: var(--ink) }
 li, dd { overflow-wrap: anywhere }
 .blue { color: rgb(var(--blue)) }
@@ -44,7 +45,7 @@ svg text { fill: var(--faint); font-size: 11px }
 
 table { border-collapse: collapse; font-size: 14px }
 .wide { overflow-x: auto }
-.long { max-height: 560px; overflow: auto }
+.long { max-height: 580px; overflow: auto }
 .long table { min-width: 760px }
 .list { width: 100%; table-layout: fixed }
 .list th, .list td { padding: 5px 10px; border-bottom: 1px solid var(--line); text-align: left }
@@ -66,7 +67,7 @@ table { border-collapse: collapse; font-size: 14px }
 .matrix [scope=row] .clip { max-width: 220px; text-align: right }
 .matrix:not(.few) [scope=col] .clip { max-height: 150px; margin: auto; writing-mode: vertical-rl; rotate: 180deg }
 .few { font-size: 14px }
-.few [scope=col] .clip { width: 120px; text-align: center }
+.few [scope=col] .clip { width: 124px; text-align: center }
 .few td { height: 52px }
 .hit { background: rgb(var(--blue) / var(--shade)) }
 .miss { background: rgb(var(--orange) / var(--shade)) }
@@ -75,6 +76,8 @@ table { border-collapse: collapse; font-size: 14px }
 .mistakes figure { min-width: 0; break-inside: avoid }
 .mistakes img, .gone { display: grid; place-items: center; width: 100%; aspect-ratio: 1; margin-bottom: 6px;
   border-radius: 6px; background: var(--panel); color: var(--faint); object-fit: contain }
+.mistakes .clip, .few [scope=col] .clip { display: -webkit-box; -webkit-box-orient: vertical;
+  -webkit-line-clamp: 2; white-space: normal; overflow-wrap: anywhere }
 .mistakes .beside { justify-content: space-between }
 .tiny { image-rendering: pixelated }
 @media print { .long { max-height: none } }
