@@ -51,14 +51,16 @@ void print_model(const Model& model) {
                                                    ? nn::summarize(network, model.input_shape())
                                                    : nn::summarize(Embedder(network), model.input_shape());
   const nn::LayerSummary& whole = layers.front();
-  print_fields({{"Model", model.name()},
-                {"Family", model.family()},
-                {"Classes", describe_classes(model.labels())},
-                {"Preprocessing", foveal::describe(model.preprocessing())},
-                {"Shapes", fmt::format("{} to {}", to_string(model.input_shape()), to_string(whole.output))},
-                {"Parameters", abbreviate(static_cast<double>(network.parameter_count()))},
-                {"Multiply-adds", abbreviate(static_cast<double>(whole.multiply_adds)) + " per image"},
-                {"Engine", describe(describe_engine(model.options()))}});
+  print_fields(
+      {{"Model", model.name()},
+       {"Family", model.family()},
+       {"Classes", describe_classes(model.labels())},
+       {"Preprocessing", model.has_preprocessing() ? foveal::describe(model.preprocessing())
+                                                   : "unknown: there is no preprocessor_config.json"},
+       {"Shapes", fmt::format("{} to {}", to_string(model.input_shape()), to_string(whole.output))},
+       {"Parameters", abbreviate(static_cast<double>(network.parameter_count()))},
+       {"Multiply-adds", abbreviate(static_cast<double>(whole.multiply_adds)) + " per image"},
+       {"Engine", describe(describe_engine(model.options()))}});
   print('\n' + layer_table(layers));
 }
 

@@ -71,6 +71,9 @@ class Model {
   /// Whether each class is scored on its own, so that a picture may have several or none.
   bool multi_label() const;
   const Preprocessing& preprocessing() const;
+  /// False if the model's files do not say how pictures are prepared. It then takes only pixels, and
+  /// preprocessing() gives no more than their shape.
+  bool has_preprocessing() const;
   /// [batch, channels, height, width], as the preprocessing makes it.
   Shape input_shape(Index batch = 1) const;
   const nn::ImageModel& network() const;

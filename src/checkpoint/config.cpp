@@ -49,8 +49,9 @@ struct Kind<std::string> {
 
 template <class T>
 struct Kind<std::vector<T>> {
-  static constexpr std::string_view name =
-      std::is_same_v<T, Index> ? "a list of integers" : "a list of strings";
+  static constexpr std::string_view name = std::is_same_v<T, Index>   ? "a list of integers"
+                                           : std::is_same_v<T, float> ? "a list of numbers"
+                                                                      : "a list of strings";
   static bool fits(const Json& value) {
     return value.is_array() && std::ranges::all_of(value, Kind<T>::fits);
   }
@@ -71,6 +72,14 @@ std::string describe(const Json& value) {
 }
 
 }  // namespace
+
+std::string json_quote(std::string_view text) {
+  try {
+    return Json(text).dump();
+  } catch (const Json::type_error&) {
+    fail("{} is not valid UTF-8", Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+}
 
 Config::Config(std::shared_ptr<const Json> json, std::string prefix)
     : json_(std::move(json)), prefix_(std::move(prefix)) {}
@@ -135,6 +144,7 @@ template double Config::get(std::string_view) const;
 template std::string Config::get(std::string_view) const;
 template nn::Extent Config::get(std::string_view) const;
 template std::vector<Index> Config::get(std::string_view) const;
+template std::vector<float> Config::get(std::string_view) const;
 template std::vector<std::string> Config::get(std::string_view) const;
 
 template <>

@@ -25,6 +25,9 @@ auto naming(std::string_view source, const Action& action) {
   }
 }
 
+/// `text` as a JSON string. Throws unless it is UTF-8.
+std::string json_quote(std::string_view text);
+
 /// A JSON object whose values are checked as they are read. A null counts as absent. Errors name the key,
 /// and the caller adds the file.
 class Config {
@@ -38,7 +41,8 @@ class Config {
   std::vector<std::string> keys() const;
   const nlohmann::json& json() const { return *json_; }
 
-  /// T is bool, Index, float, double, std::string, nn::Extent, Config, or a vector of Index or std::string.
+  /// T is bool, Index, float, double, std::string, nn::Extent, Config, or a vector of Index, float or
+  /// std::string.
   template <class T>
   T get(std::string_view key) const;
 

@@ -34,6 +34,10 @@ std::vector<std::string> numbered_labels(Index classes) {
   return labels;
 }
 
+void check_labels(const std::vector<std::string>& labels) {
+  for (const std::string& label : labels) naming("a class cannot be named so", [&] { json_quote(label); });
+}
+
 Index transformers_class_count(const Config& config) {
   if (config.has("id2label")) return std::ssize(config.section("id2label").keys());
   return config.get<Index>("num_labels", 2);

@@ -10,6 +10,9 @@ namespace foveal {
 /// "0", "1", and so on.
 std::vector<std::string> numbered_labels(Index classes);
 
+/// Throws for a label that config.json cannot hold.
+void check_labels(const std::vector<std::string>& labels);
+
 // Each reads a config.json.
 
 Index transformers_class_count(const Config& config);

@@ -298,11 +298,13 @@ Preprocessing with_fit(Preprocessing preprocessing, FitMode mode) {
   return preprocessing;
 }
 
+std::string_view name_of(Filter filter) { return filter_names[static_cast<std::size_t>(filter)]; }
+
 std::string describe(const Preprocessing& preprocessing) {
   const Size box = preprocessing.resize_box();
   const Size size = preprocessing.size;
-  std::string line = fmt::format("{} ({})", describe_fit(preprocessing.fit, box),
-                                 filter_names[static_cast<std::size_t>(preprocessing.filter)]);
+  std::string line =
+      fmt::format("{} ({})", describe_fit(preprocessing.fit, box), name_of(preprocessing.filter));
   if (preprocessing.fit != Fit::squash || box != size) {
     line += fmt::format(", centre {} {}x{}", preprocessing.fit == Fit::contain ? "on" : "crop", size.height,
                         size.width);

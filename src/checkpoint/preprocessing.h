@@ -24,6 +24,9 @@ Preprocessing with_size(Preprocessing preprocessing, Size size);
 /// keeps its margin under `crop`.
 Preprocessing with_fit(Preprocessing preprocessing, FitMode mode);
 
+/// Such as "bicubic".
+std::string_view name_of(Filter filter);
+
 /// One line, such as "short edge to 256 (bicubic), centre crop 224x224, mean 0.5, deviation 0.5".
 std::string describe(const Preprocessing& preprocessing);
 

@@ -23,6 +23,13 @@ class FolderRepository : public Repository {
     check(!error, "{}: {}", path.string(), error.message());
     return path;
   }
+
+  std::optional<std::set<std::string>> list() const override {
+    std::set<std::string> names;
+    std::error_code error;
+    for (const auto& entry : fs::directory_iterator(name(), error)) names.insert(entry.path().filename());
+    return names;
+  }
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,6 +22,9 @@ class Repository {
   /// Where the file is on this machine, after downloading it if need be, or nothing if the model has no
   /// such file. Throws if it cannot be fetched, or if its name leads out of the model.
   virtual std::optional<std::filesystem::path> find(std::string_view file) = 0;
+
+  /// The names of the model's files, in order, where they are known without asking a server.
+  virtual std::optional<std::set<std::string>> list() const { return std::nullopt; }
 
   /// Says that the model has opened. Only then does the Hub's cache point a branch at its new commit, so an
   /// update that fails halfway leaves the earlier one usable offline.

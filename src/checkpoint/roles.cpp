@@ -17,7 +17,8 @@ bool starts_with_any(std::string_view name, std::initializer_list<std::string_vi
 Index depth_of(const nn::ImageModel& network, std::string_view name) {
   if (dynamic_cast<const nn::VisionTransformer*>(&network) != nullptr) {
     if (name.starts_with("blocks.")) return 1 + number_after(name, ".");
-    if (name.ends_with("_token") || starts_with_any(name, {"patch_embed.", "pos_embed", "norm_pre."})) return 0;
+    if (name.ends_with("_token") || starts_with_any(name, {"patch_embed.", "pos_embed", "norm_pre."}))
+      return 0;
   } else if (const auto* resnet = dynamic_cast<const nn::ResNet*>(&network)) {
     if (name.starts_with("stem.")) return 0;
     if (name.starts_with("stages.")) {

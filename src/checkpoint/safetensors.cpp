@@ -93,7 +93,7 @@ void check_tiling(const StoredTensors& tensors, Index begin, Index end) {
   check(begin == end, "has {} bytes after its last tensor", end - begin);
 }
 
-StoredTensors read_header(const std::shared_ptr<const MappedFile>& file) {
+StoredTensors read_header(const std::shared_ptr<const MappedFile>& file, Metadata* metadata) {
   const Index base = data_offset(*file);
   const auto text = file->map(kLengthBytes, base - kLengthBytes);
   const Config header =
@@ -105,6 +105,10 @@ StoredTensors read_header(const std::shared_ptr<const MappedFile>& file) {
                            [&] { return read_entry(header.get<Config>(name), file, base); });
   }
   check_tiling(tensors, base, file->size());
+  if (metadata != nullptr) {
+    const Config section = header.section("__metadata__");
+    for (const std::string& key : section.keys()) (*metadata)[key] = section.get<std::string>(key);
+  }
   return tensors;
 }
 
@@ -131,9 +135,10 @@ void StoredTensor::load_into(float* values) const {
   std::memcpy(values, source.get(), bytes);
 }
 
-StoredTensors read_safetensors(const std::filesystem::path& path, const std::string& name) {
+StoredTensors read_safetensors(const std::filesystem::path& path, const std::string& name,
+                               Metadata* metadata) {
   const auto file = std::make_shared<const MappedFile>(path, name);
-  return naming(name, [&] { return read_header(file); });
+  return naming(name, [&] { return read_header(file, metadata); });
 }
 
 }  // namespace foveal

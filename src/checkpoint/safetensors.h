@@ -26,9 +26,11 @@ struct StoredTensor {
   void load_into(float* values) const;
 };
 
+using Metadata = std::map<std::string, std::string>;
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
-/// Reads and checks the header alone. `name` stands for the file in messages.
-StoredTensors read_safetensors(const std::filesystem::path& path, const std::string& name);
+/// Reads and checks the header alone, and its metadata if asked. `name` stands for the file in messages.
+StoredTensors read_safetensors(const std::filesystem::path& path, const std::string& name,
+                               Metadata* metadata = nullptr);
 
 }  // namespace foveal

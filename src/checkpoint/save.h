@@ -11,7 +11,7 @@ namespace foveal {
 /// library would compute the same, and otherwise Foveal's own.
 ///
 /// No file takes its name until all are complete, and config.json is the last. The same checkpoint always
-/// gives the same bytes.
+/// gives the same bytes. Like opening a model, this draws from the seeds of manual_seed().
 void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& folder);
 
 }  // namespace foveal

@@ -5,12 +5,11 @@
 #include <map>
 #include <string>
 
+#include "checkpoint/safetensors.h"
 #include "core/file.h"
 #include "foveal/nn/module.h"
 
 namespace foveal {
-
-using Metadata = std::map<std::string, std::string>;
 
 /// The contents of a safetensors file.
 struct TensorFile {

@@ -124,6 +124,19 @@ std::vector<Placement> TensorNames::place(const std::string& parameter, const Sh
   return placements;
 }
 
+OutgoingTensors TensorNames::outgoing(const std::string& name, const Parameter& parameter) const {
+  const Placement placement = place(name, parameter.shape())[0];
+  OutgoingTensors tensors;
+  for (Index part = 0; part < std::ssize(placement.names); ++part) {
+    const auto load_part = [part, shape = placement.shape, version = parameter.version()] {
+      const auto whole = std::make_shared<Tensor>(version->load());
+      return Tensor::wrap(shape, {whole, whole->data() + part * element_count(shape)});
+    };
+    tensors[placement.names[part]] = {placement.shape, load_part};
+  }
+  return tensors;
+}
+
 void TensorNames::attach(nn::Module& module, const StoredTensors& tensors) const {
   std::set<std::string> used;
   std::vector<std::string> missing;

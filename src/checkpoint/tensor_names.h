@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "checkpoint/safetensors.h"
+#include "checkpoint/tensor_file.h"
 #include "foveal/nn/module.h"
 
 namespace foveal {
@@ -48,6 +49,9 @@ class TensorNames {
   /// Makes each of the module's parameters load from its tensors on demand. Throws if a tensor is missing,
   /// has another shape, or is neither used nor ignored.
   void attach(nn::Module& module, const StoredTensors& tensors) const;
+
+  /// The tensors that a parameter is written as.
+  OutgoingTensors outgoing(const std::string& name, const Parameter& parameter) const;
 
  private:
   bool is_ignored(const std::string& tensor) const;

@@ -4,12 +4,16 @@
 #include <set>
 
 #include "checkpoint/config.h"
+#include "checkpoint/families/family.h"
 
 namespace foveal {
 namespace {
 
 constexpr std::string_view kSingleFile = "model.safetensors";
 constexpr std::string_view kIndexFile = "model.safetensors.index.json";
+constexpr std::string_view kNoPickles =
+    "a pickle can run code, so Foveal never loads one. Open the model with transformers or timm, and save it "
+    "again as safetensors";
 
 /// The names of the tensors in each shard.
 using Shards = std::map<std::string, std::set<std::string>>;
@@ -48,16 +52,31 @@ std::string name_of(const Repository& repository, std::string_view file) {
   return std::filesystem::path(repository.name()) / file;
 }
 
+void refuse_pickle(const Repository& repository) {
+  std::string pickle;
+  for (const std::string& file : repository.list().value_or(std::set<std::string>())) {
+    if (file.ends_with(".safetensors")) return;
+    const bool weights =
+        file != "training_args.bin" &&
+        is_among(std::filesystem::path(file).extension().string(), ".bin .pt .pth .ckpt .pkl");
+    if (weights && (pickle.empty() || file == "pytorch_model.bin")) pickle = file;
+  }
+  check(pickle.empty(), "{}: has no {}, only the pickle {}: {}", repository.name(), kSingleFile, pickle,
+        kNoPickles);
+}
+
 StoredTensors open_weights(Repository& repository) {
   if (const auto path = repository.find(kSingleFile)) {
     return read_safetensors(*path, name_of(repository, kSingleFile));
   }
   const auto index = repository.find(kIndexFile);
-  // Asking the repository whether it has a pickle instead would download it.
-  check(index.has_value(),
-        "{}: has no {}. Pickled weights such as pytorch_model.bin can run code, so Foveal never loads them: "
-        "open the model with transformers or timm, and save it again as safetensors",
-        repository.name(), kSingleFile);
+  if (!index) {
+    refuse_pickle(repository);
+    check(!repository.list(), "{}: has no {}", repository.name(), kSingleFile);
+    // Asking the Hub whether it has a pickle instead would download it.
+    fail("{}: has no {}. If its weights are pickled, as pytorch_model.bin is: {}", repository.name(),
+         kSingleFile, kNoPickles);
+  }
   StoredTensors tensors;
   const Shards shards = naming(name_of(repository, kIndexFile), [&] { return read_index(*index); });
   for (const auto& [shard, listed] : shards) tensors.merge(open_shard(repository, shard, listed));

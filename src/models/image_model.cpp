@@ -29,7 +29,8 @@ void ImageModel::assign_head(const Tensor& weight, const Tensor& bias) {
   for (Index head = 0; head < count; ++head) {
     Tensor part = Tensor::uninitialized({classes(), width});
     for (Index i = 0; i < part.size(); ++i) {
-      part.data()[i] = static_cast<float>(count) * weight.data()[(i / width * count + head) * width + i % width];
+      part.data()[i] =
+          static_cast<float>(count) * weight.data()[(i / width * count + head) * width + i % width];
     }
     own.at(heads[head] + ".weight").assign(part);
     own.at(heads[head] + ".bias").assign(bias);

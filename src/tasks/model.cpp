@@ -32,6 +32,7 @@ struct Model::State {
 
   /// As run_stream(), but an output that is not finite fails its picture.
   void stream(const Program& program, const InputStream& inputs, const OutputSink& sink) const {
+    checkpoint.require_preprocessing();
     run_stream(program, options, checkpoint.preprocessing, inputs,
                [&](Input& input, std::span<float> output) {
                  if (!std::ranges::all_of(output, [](float value) { return std::isfinite(value); })) {
@@ -108,6 +109,7 @@ const std::string& Model::family() const { return state_->checkpoint.family; }
 const std::vector<std::string>& Model::labels() const { return state_->checkpoint.labels; }
 bool Model::multi_label() const { return state_->checkpoint.sigmoid_scores; }
 const Preprocessing& Model::preprocessing() const { return state_->checkpoint.preprocessing; }
+bool Model::has_preprocessing() const { return state_->checkpoint.missing_preprocessing.empty(); }
 Shape Model::input_shape(Index batch) const { return pixel_shape(preprocessing(), batch); }
 const nn::ImageModel& Model::network() const { return *state_->checkpoint.network; }
 const Options& Model::options() const { return state_->options; }

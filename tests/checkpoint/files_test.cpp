@@ -146,10 +146,20 @@ class Copy : public test::TempFolder {
 
 TEST(BadCheckpoint, LacksAFile) {
   Copy("vit").remove("config.json").expect_refusal("config.json");
-  Copy("vit").remove("preprocessor_config.json").expect_refusal("no preprocessor_config.json");
   Copy pickled("vit");
-  pickled.write("pytorch_model.bin", "PK");
-  pickled.remove("model.safetensors").expect_refusal("no model.safetensors", "never loads", "save it again");
+  pickled.remove("model.safetensors").expect_refusal("no model.safetensors");
+  pickled.write("best.pth", "PK");
+  pickled.expect_refusal("only the pickle best.pth", "never loads", "save it again");
+  pickled.remove("config.json").expect_refusal("only the pickle best.pth");
+}
+
+TEST(Preprocessing, IsNeededOnlyForPictures) {
+  const Checkpoint checkpoint = Copy("vit").remove("preprocessor_config.json").open();
+  EXPECT_EQ(checkpoint.preprocessing.size, (Size{16, 16}));
+  EXPECT_EQ(checkpoint.preprocessing.mean.size(), 3);
+  EXPECT_THAT([&] { checkpoint.require_preprocessing(); }, fails_with("no preprocessor_config.json"));
+  EXPECT_THAT([&] { with_new_head(checkpoint, {"a", "b"}, false); },
+              fails_with("no preprocessor_config.json"));
 }
 
 TEST(BadCheckpoint, IsOfAnotherKind) {
