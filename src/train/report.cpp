@@ -121,7 +121,7 @@ std::string mistake_figure(const Mistake& mistake, const Report& report) {
   };
   return fmt::format(
       "<figure>{}<figcaption>{}{}<bdi class=\"clip\" title=\"{}\">{}</bdi></figcaption></figure>\n",
-      picture_of(example), line(mistake.missed, "✓ ", "blue"), line(mistake.wrong, "✗ ", "orange"),
+      picture_of(example), line(mistake.missed, "✓\u00A0", "blue"), line(mistake.wrong, "✗\u00A0", "orange"),
       escaped(example.path.string()), escaped(example.path.filename().string()));
 }
 

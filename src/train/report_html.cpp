@@ -38,7 +38,7 @@ std::vector<std::uint8_t> encode_png(const Image& image) {
 
 std::string escaped(std::string_view text) {
   if (text.empty()) return {};
-  const std::string valid = taken(g_utf8_make_valid(text.data(), std::ssize(text)));
+  const std::string valid = taken(g_utf8_make_valid(text.data(), text.size()));
   return taken(g_markup_escape_text(valid.data(), std::ssize(valid)));
 }
 

@@ -46,7 +46,7 @@ svg text { fill: var(--faint); font-size: 11px }
 table { border-collapse: collapse; font-size: 14px }
 .wide { overflow-x: auto }
 .long { max-height: 580px; overflow: auto }
-.long table { min-width: 760px }
+.long table { min-width: 940px }
 .list { width: 100%; table-layout: fixed }
 .list th, .list td { padding: 5px 10px; border-bottom: 1px solid var(--line); text-align: left }
 .list th { position: sticky; top: 0; background: var(--panel) }
