@@ -4,13 +4,14 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <sstream>
 #include <utility>
 
 #include "commands.h"
 #include "console.h"
+#include "core/parse.h"
+#include "train/option_table.h"
 
 namespace foveal::cli {
 namespace {
@@ -18,25 +19,6 @@ namespace {
 constexpr const char* kDefaultClassifier = "google/vit-base-patch16-224";
 constexpr const char* kDefaultEmbedder = "facebook/dinov2-small";
 constexpr const char* kModelHelp = "A folder, or a Hub name with an optional @revision";
-
-/// The whole of `text` as a number from `least` to `most`.
-template <class Number>
-std::optional<Number> parse_number(std::string_view text, Number least, Number most) {
-  Number value{};
-  const std::from_chars_result result = std::from_chars(text.begin(), text.end(), value);
-  if (result.ec == std::errc() && result.ptr == text.end() && value >= least && value <= most) return value;
-  return {};
-}
-
-std::optional<Size> parse_size(std::string_view text) {
-  constexpr Index kLongestSide = 16384;
-  const std::size_t cross = text.find_first_of("xX");
-  const auto height = parse_number<Index>(text.substr(0, cross), 1, kLongestSide);
-  const auto width =
-      cross == std::string_view::npos ? height : parse_number<Index>(text.substr(cross + 1), 1, kLongestSide);
-  if (!height || !width) return {};
-  return Size{*height, *width};
-}
 
 /// Declares one command's options.
 class CommandLine {
@@ -107,15 +89,18 @@ class CommandLine {
            {{"table", Format::table}, {"json", Format::json}});
   }
 
-  void engine() {
+  void hardware() {
     Options& options = arguments_.options;
-    choice("--precision", "Bits per operand in the matrix products (default: 16)", options.precision,
-           {{"32", 32}, {"16", 16}});
     number("--threads", "CPU threads (default: one per core)", options.threads, 1, 1024);
     choice("--device", "Where the model runs (default: cpu)", options.device,
            {{"cpu", Device::cpu}, {"cuda", Device::cuda}});
-    value("--image-size", "N|HxW", "The model's input size (default: its own)",
-          "a size such as 384 or 224x320",
+  }
+
+  void engine() {
+    choice("--precision", "Bits per operand in the matrix products (default: 16)",
+           arguments_.options.precision, {{"32", 32}, {"16", 16}});
+    hardware();
+    value("--image-size", "N|HxW", "The model's input size (default: its own)", kSizeSyntax,
           [&size = arguments_.load_options.image_size](const std::string& given) {
             return (size = parse_size(given)).has_value();
           });
@@ -169,6 +154,36 @@ void add_eval(CLI::App& program, Arguments& arguments) {
   line.engine();
 }
 
+void add_train(CLI::App& program, Arguments& arguments) {
+  CommandLine line(
+      program, arguments, "train", run_train, "Train a classifier on labelled images",
+      "  foveal train photos -o mine\n"
+      "  foveal train photos -o mine --resume\n"
+      "  foveal train labels.csv -o mine -m timm/resnet18.a1_in1k --recipe gates --add-gates gct\n"
+      "  foveal train fashion-mnist -o small --config vit.json --epochs 30\n"
+      "Defaults suit the model and the data. OUT/options.json records those that were used.");
+  TrainOptions& options = arguments.train;
+  line.text("DATA", " ", "A folder of class folders, a label table, or a folder of IDX files", arguments.data)
+      ->required();
+  line.text("-o,--output", "OUT", "The folder to leave the model in", arguments.output)->required();
+  line.app().add_flag("--resume", options.resume, "Continue the run in OUT, with its options");
+  line.app().add_flag("--overwrite", options.overwrite, "Replace the model and the run in OUT");
+  line.value("--options", "FILE", "A JSON file of options, such as OUT/options.json", "a name",
+             [&](const std::string& given) { return !options.file.emplace(given).empty(); });
+  for (const TrainOption& option : train_option_table()) {
+    line.value((option.name == "model" ? "-m," : "") + option.flag(), option.placeholder, option.help,
+               option.expected, [&](const std::string& given) { return option.set(options, given); });
+  }
+  line.number("--save-seconds", "How often to save within an epoch (default: 600)", options.save_seconds, 0.0,
+              1e9);
+  line.hardware();
+  line.app().final_callback([&] {
+    if (options.model && options.config) throw CLI::ValidationError("give --model or --config, not both");
+    if (options.resume && options.overwrite)
+      throw CLI::ValidationError("give --resume or --overwrite, not both");
+  });
+}
+
 void add_info(CLI::App& program, Arguments& arguments) {
   CommandLine line(program, arguments, "info", run_info, "Describe a model, or this machine and build",
                    "  foveal info\n"
@@ -191,6 +206,7 @@ void add_bench(CLI::App& program, Arguments& arguments) {
   line.choice("--add-gates", "Add gates to a ResNet first", arguments.load_options.add_gates,
               {{"se", nn::Gates::se}, {"gct", nn::Gates::gct}});
   line.number<Index>("--batch", "Images per run (default: 1)", arguments.benchmark.batch, 1, 65536);
+  line.app().add_flag("--train", arguments.benchmark.train, "Time a whole optimiser step");
   line.number("--seconds", "How long to measure (default: 3)", arguments.benchmark.seconds, 0.0, 3600.0);
   line.table_or_json();
   line.engine();
@@ -218,18 +234,20 @@ ExitStatus complain_about_usage(const CLI::App& program, const std::string& comp
 
 std::variant<Arguments, ExitStatus> parse_arguments(int argc, char** argv) {
   Arguments arguments;
-  CLI::App program("Foveal runs Vision Transformers and gated ResNets on images.", "foveal");
+  CLI::App program("Foveal runs and trains Vision Transformers and gated ResNets.", "foveal");
   program.set_help_flag("-h,--help", "Show this help");
   program.set_version_flag("--version", "foveal " FOVEAL_VERSION, "Show the version");
   program.require_subcommand(0, 1);
   program.get_formatter()->column_width(28);
   program.get_formatter()->label("SUBCOMMAND", "COMMAND");
   program.get_formatter()->label("Positionals", "Arguments");
-  for (const auto add : {add_predict, add_embed, add_eval, add_info, add_bench}) add(program, arguments);
+  for (const auto add : {add_predict, add_embed, add_eval, add_train, add_info, add_bench})
+    add(program, arguments);
   program.footer(
       "Examples:\n"
       "  foveal predict photos\n"
       "  foveal embed photos -o feats.npy\n"
+      "  foveal train photos -o mine\n"
       "  foveal predict --help");
   try {
     program.parse(words_of(argc, argv));

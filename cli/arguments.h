@@ -6,6 +6,7 @@
 
 #include "foveal/measure.h"
 #include "foveal/model.h"
+#include "foveal/train.h"
 
 namespace foveal::cli {
 
@@ -34,6 +35,7 @@ struct Arguments {
   Index top = 5;
   EmbedOptions embed;
   BenchmarkOptions benchmark;
+  TrainOptions train;
 };
 
 /// Gives an exit status instead if there is nothing left to do, after printing help or a complaint.

@@ -8,6 +8,7 @@ namespace foveal::cli {
 ExitStatus run_predict(const Arguments& arguments);
 ExitStatus run_embed(const Arguments& arguments);
 ExitStatus run_eval(const Arguments& arguments);
+ExitStatus run_train(const Arguments& arguments);
 ExitStatus run_info(const Arguments& arguments);
 ExitStatus run_bench(const Arguments& arguments);
 

@@ -14,13 +14,13 @@ namespace {
 constexpr std::chrono::milliseconds kRedrawInterval(200);
 constexpr int kBarWidth = 24;
 
+}  // namespace
+
 std::string clock_time(double seconds) {
   const long whole = std::lround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
-
-}  // namespace
 
 ProgressBar::~ProgressBar() { clear_status(); }
 

@@ -13,6 +13,9 @@
 
 namespace foveal::cli {
 
+/// Such as "4:05" or "1:04:05".
+std::string clock_time(double seconds);
+
 /// A bar with the rate and the time left, on the status line. Work that ends quickly never shows one.
 class ProgressBar {
  public:

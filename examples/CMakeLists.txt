@@ -9,4 +9,5 @@ endfunction()
 
 foveal_add_example(attention "to .4, 3, 5.\n.*to .1, 3, 4.\n")
 foveal_add_example(gated_network "logits .4, 10.\n")
+foveal_add_example(train_own_model "16 of 16 new images right")
 foveal_add_example(wide_vit "85043002 parameters\n0\\.[0-9]+ \\+ 0\\.[0-9]+ = 1\\.0000\n")

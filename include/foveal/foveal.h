@@ -10,4 +10,5 @@
 #include "foveal/nn.h"
 #include "foveal/program.h"
 #include "foveal/tensor.h"
+#include "foveal/train.h"
 #include "foveal/value.h"

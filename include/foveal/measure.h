@@ -48,6 +48,9 @@ struct BenchmarkOptions {
   Index batch = 1;
   /// How long to measure, after warming up. A slow model takes longer, for at least three runs.
   double seconds = 3;
+  /// Times a whole AdamW step instead, with clipping, on a copy of the model. One without a classifier gets
+  /// one.
+  bool train = false;
 };
 
 /// Times are those of a whole batch, divided by its size.

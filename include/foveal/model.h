@@ -78,6 +78,8 @@ class Model {
   Shape input_shape(Index batch = 1) const;
   const nn::ImageModel& network() const;
   const Options& options() const;
+  /// For the library's own use.
+  const Checkpoint& checkpoint() const;
 
   /// Throws, saying what to use instead, if the model has no classifier.
   void require_classifier() const;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every layer and model.
+// Every layer and model, and the trainer.
 
 #include "foveal/nn/attention.h"
 #include "foveal/nn/gates.h"
@@ -8,5 +8,6 @@
 #include "foveal/nn/module.h"
 #include "foveal/nn/patch_embedding.h"
 #include "foveal/nn/resnet.h"
+#include "foveal/nn/trainer.h"
 #include "foveal/nn/transformer.h"
 #include "foveal/nn/vision_transformer.h"

@@ -1,3 +1,4 @@
 foveal_add_layer(tasks
   SOURCES benchmark.cpp evaluate.cpp input.cpp load.cpp model.cpp schedule.cpp scores.cpp
+          train/conclusion.cpp train/descent.cpp train/probing.cpp train/session.cpp train/train.cpp
   USES foveal_checkpoint foveal_image foveal_data foveal_train)

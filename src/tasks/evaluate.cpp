@@ -5,7 +5,7 @@
 #include "data/label_matching.h"
 #include "data/labelled_set.h"
 #include "foveal/measure.h"
-#include "tasks/schedule.h"
+#include "tasks/examples.h"
 #include "train/report.h"
 
 namespace foveal {
@@ -20,12 +20,6 @@ std::vector<Example> relabelled(LabelledSet set, const Model& model) {
     example.renumber([&](Index label) { return numbers[label]; });
   }
   return std::move(set.examples);
-}
-
-Input input_of(const Example& example) {
-  Input input(example.path);
-  input.image = example.image;
-  return input;
 }
 
 void copy_metrics(const Metrics& metrics, Evaluation& result) {
@@ -58,7 +52,7 @@ Evaluation evaluate(const Model& model, const std::filesystem::path& data, const
   Metrics metrics(std::ssize(model.labels()), model.multi_label());
   std::vector<std::string> skipped;
   Index image = 0;
-  model.logits(stream_of(examples, input_of), [&](const Input& input, std::span<const float> logits) {
+  model.logits(stream_of_examples(examples), [&](const Input& input, std::span<const float> logits) {
     if (input.error.empty()) {
       metrics.add(image, logits, examples[image].labels);
     } else {

@@ -113,6 +113,7 @@ bool Model::has_preprocessing() const { return state_->checkpoint.missing_prepro
 Shape Model::input_shape(Index batch) const { return pixel_shape(preprocessing(), batch); }
 const nn::ImageModel& Model::network() const { return *state_->checkpoint.network; }
 const Options& Model::options() const { return state_->options; }
+const Checkpoint& Model::checkpoint() const { return state_->checkpoint; }
 
 void Model::require_classifier() const {
   check(state_->classifier.has_value(),

@@ -3,7 +3,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0)
 
 foveal_add_layer(train
-  SOURCES batches.cpp dataset.cpp metrics.cpp report.cpp report_confusion.cpp report_curves.cpp report_html.cpp
+  SOURCES batches.cpp dataset.cpp fingerprint.cpp lbfgs.cpp metrics.cpp option_table.cpp output_folder.cpp
+          probe.cpp recipes.cpp report.cpp report_confusion.cpp report_curves.cpp report_html.cpp run_state.cpp
           targets.cpp
-  USES foveal_data)
+  USES foveal_checkpoint foveal_data)
 target_link_libraries(foveal_train PRIVATE PkgConfig::GLIB PNG::PNG)

@@ -1,0 +1,196 @@
+// The stages that take optimiser steps.
+
+#include <algorithm>
+#include <cmath>
+
+#include "checkpoint/config.h"
+#include "core/arithmetic.h"
+#include "tasks/train/session.h"
+#include "train/batches.h"
+
+namespace foveal {
+namespace {
+
+BatchOptions batch_options(const Session& session) {
+  const TrainOptions& options = session.options();
+  return {.size = *options.batch,
+          .seed = static_cast<std::uint64_t>(*options.seed),
+          .targets = session.target_options(),
+          .mixup = *options.mixup,
+          .cutmix = *options.cutmix};
+}
+
+nn::Trainer make_trainer(Session& session) {
+  nn::ImageModel& network = *session.checkpoint.network;
+  nn::TrainerSettings settings = trainer_settings(session.options(), network, session.stage().kind,
+                                                  session.fresh_head && session.state.position.stage == 0);
+  if (session.dataset.multi_label()) settings.loss = nn::binary_cross_entropy;
+  nn::Trainer trainer(network, settings, session.engine);
+  if (!session.state.trainer.empty())
+    naming(session.folder.path().string(), [&] { trainer.load_state(session.state.trainer); });
+  session.state.trainer.clear();
+  return trainer;
+}
+
+/// Accuracy decides, and then the loss. A probe keeps its place on a tie: it is the simpler model, and may
+/// have learnt from more images. Without validation, the latest model is the best.
+bool beats(const EpochSummary& challenger, const EpochSummary* holder) {
+  if (holder == nullptr || !challenger.validation || !holder->validation) return true;
+  const Score& a = *challenger.validation;
+  const Score& b = *holder->validation;
+  return a.accuracy != b.accuracy ? a.accuracy > b.accuracy : holder->epoch > 0 && a.loss < b.loss;
+}
+
+class Descent {
+ public:
+  explicit Descent(Session& session)
+      : session_(session),
+        position_(session.state.position),
+        stage_(session.stage()),
+        first_epoch_(session.epochs_before(position_.stage)),
+        batches_(session.dataset, batch_options(session)),
+        accumulate_(*session.options().accumulate),
+        steps_per_epoch_(divide_up(batches_.per_epoch(), accumulate_)),
+        trainer_(make_trainer(session)) {}
+
+  void run() {
+    const Index stage = position_.stage;
+    try {
+      while (position_.stage == stage) {
+        while (position_.batch < batches_.per_epoch()) take_step();
+        end_epoch();
+      }
+    } catch (const Stopped&) {
+      if (session_.state.kept() == nullptr) {
+        trainer_.write_back();
+        session_.save_model();
+      }
+      save_state();
+      throw;
+    }
+  }
+
+ private:
+  double rate_at(Index step_in_epoch) const {
+    return stage_.peak_rate * rate_share(position_.epoch * steps_per_epoch_ + step_in_epoch,
+                                         stage_.epochs * steps_per_epoch_, *session_.options().warmup);
+  }
+
+  /// The next step's share of a whole one's images. An epoch's last few images must not count as a whole
+  /// batch.
+  double fullness() const {
+    const Index images = std::ssize(session_.dataset.training());
+    const Index whole = std::min(images, *session_.options().batch * accumulate_);
+    return std::min(1.0, static_cast<double>(images - position_.images) / static_cast<double>(whole));
+  }
+
+  void take_step() {
+    const Index images = std::ssize(session_.dataset.training());
+    session_.observer.advance("training", position_.epoch * images + position_.images,
+                              stage_.epochs * images);
+    const Stopwatch stopwatch;
+    const auto rate = static_cast<float>(rate_at(position_.batch / accumulate_) * fullness());
+    const Index end = std::min(position_.batch + accumulate_, batches_.per_epoch());
+    for (; position_.batch < end; ++position_.batch) {
+      const Batch batch = batches_.get(first_epoch_ + position_.epoch, position_.batch);
+      const nn::StepResult result = position_.batch + 1 < end
+                                        ? trainer_.accumulate(batch.input, batch.targets)
+                                        : trainer_.step(batch.input, batch.targets, rate);
+      require_finite("loss", result.loss);
+      require_finite("gradient's norm", result.gradient_norm);
+      position_.images += std::ssize(batch.images);
+      position_.loss += result.loss * static_cast<double>(batch.images.size());
+    }
+    position_.seconds += stopwatch.seconds();
+    if (since_saving_.seconds() >= session_.options().save_seconds) save_state();
+  }
+
+  void end_epoch() {
+    const Stopwatch stopwatch;
+    trainer_.write_back();
+    EpochSummary summary{.stage = std::string(stage_.name()),
+                         .epoch = first_epoch_ + position_.epoch + 1,
+                         .train_loss = position_.loss / static_cast<double>(position_.images),
+                         .lr = rate_at(steps_per_epoch_ - 1)};
+    // With nothing to validate on, one image still shows whether the last step broke the model.
+    const std::span<const Index> validation = session_.dataset.validation();
+    const std::span<const Index> images =
+        validation.empty() ? session_.dataset.training().first(1) : validation;
+    const Tensor logits = session_.outputs(session_.checkpoint.network->compile(session_.engine), images);
+    const Score score = score_of(session_.measure(logits, images));
+    require_finite("loss in evaluation", score.loss);
+    if (!validation.empty()) summary.validation = score;
+
+    summary.saved = beats(summary, session_.state.kept());
+    if (summary.saved) {
+      session_.save_model();
+      if (summary.validation) session_.state.validation_logits = logits;
+    }
+    summary.seconds = position_.seconds + stopwatch.seconds();
+    position_ = {.stage = position_.stage, .epoch = position_.epoch + 1};
+    const bool stalled = position_.epoch < stage_.epochs && has_stalled(summary);
+    if (stalled || position_.epoch >= stage_.epochs) {
+      session_.next_stage();
+    } else {
+      session_.state.trainer = trainer_.state();
+    }
+    session_.record(summary);
+    session_.state.trainer.clear();
+    since_saving_ = {};
+    if (stalled) {
+      session_.observer.on_message(fmt::format("Stopping early: validation has not improved for {} epochs.",
+                                               *session_.options().patience));
+    }
+  }
+
+  /// Whether too many of this stage's epochs have set no record, in accuracy or in loss. The probe's records
+  /// do not count, because a fine-tune often falls behind before it overtakes.
+  bool has_stalled(const EpochSummary& latest) const {
+    const Index patience = *session_.options().patience;
+    if (patience == 0 || !latest.validation || stage_.kind != Stage::Kind::full) return false;
+    std::vector<EpochSummary> epochs = session_.state.history;
+    epochs.push_back(latest);
+    std::erase_if(epochs, [&](const EpochSummary& e) { return e.epoch <= first_epoch_ || !e.validation; });
+    const auto most_accurate =
+        std::ranges::max_element(epochs, {}, [](auto& e) { return e.validation->accuracy; });
+    const auto least_loss = std::ranges::min_element(epochs, {}, [](auto& e) { return e.validation->loss; });
+    return latest.epoch - std::max(most_accurate->epoch, least_loss->epoch) >= patience;
+  }
+
+  void save_state() {
+    session_.state.trainer = trainer_.state();
+    session_.folder.save_state(session_.state);
+    session_.state.trainer.clear();
+    since_saving_ = {};
+  }
+
+  void require_finite(std::string_view what, double value) const {
+    if (std::isfinite(value)) return;
+    const Index step = std::min(position_.batch / accumulate_, steps_per_epoch_ - 1);
+    const bool untouched = position_.stage == 0 && position_.epoch == 0 && position_.batch == 0;
+    const std::string cause =
+        untouched
+            ? "Nothing had been trained yet, so the model's weights may be damaged"
+            : fmt::format("The learning rate, then {:.3g}, is probably too high: start again with a lower {}",
+                          rate_at(step), stage_.kind == Stage::Kind::gates ? "--gate-lr" : "--lr");
+    fail("the {} became {} in epoch {}, step {}. {}. {} {}", what, std::isnan(value) ? "NaN" : "infinite",
+         first_epoch_ + position_.epoch + 1, step + 1, cause, session_.folder.path().string(),
+         session_.state.kept() != nullptr ? "keeps the best model so far" : "has no trained model yet");
+  }
+
+  Session& session_;
+  RunPosition& position_;
+  Stage stage_;
+  Index first_epoch_;
+  Batches batches_;
+  Index accumulate_;
+  Index steps_per_epoch_;
+  nn::Trainer trainer_;
+  Stopwatch since_saving_;
+};
+
+}  // namespace
+
+void run_descent(Session& session) { Descent(session).run(); }
+
+}  // namespace foveal

@@ -1,0 +1,118 @@
+// The stage that solves for a linear head on the frozen network's features.
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/check.h"
+#include "tasks/train/session.h"
+#include "train/probe.h"
+
+namespace foveal {
+namespace {
+
+/// Where no images can be held out to choose one. It is in the middle of the range that they usually choose.
+constexpr double kUsualPenalty = 0.003;
+
+Tensor embed(const Session& session, std::span<const Index> images) {
+  const nn::ImageModel& network = *session.checkpoint.network;
+  const Program program([&](Value pixels) { return network.features(pixels); }, session.engine);
+  Tensor features = session.outputs(program, images, "embedding");
+  check(std::ranges::all_of(features.values(), [](float value) { return std::isfinite(value); }),
+        "the model's features hold NaN or infinity, so its weights may be damaged");
+  return features;
+}
+
+Tensor targets_of(const Dataset& dataset, std::span<const Index> images, const TargetOptions& options) {
+  const Targets targets(dataset, options);
+  const Index classes = std::ssize(dataset.classes());
+  Tensor rows = Tensor::filled({std::ssize(images), classes}, 0);
+  for (Index row = 0; row < std::ssize(images); ++row)
+    targets.add(dataset.examples()[images[row]].labels, 1, rows.values().subspan(row * classes, classes));
+  return rows;
+}
+
+/// Scales a head down until it is as sure as smoothed labels want it to be, which changes no prediction.
+/// Otherwise fine-tuning would get there by bending the features.
+LinearHead softened(const Session& session, const LinearHead& head, const Tensor& logits) {
+  const Parameter fixed(logits);
+  const Parameter targets(targets_of(session.dataset, session.dataset.training(), session.target_options()));
+  const auto loss = session.dataset.multi_label() ? nn::binary_cross_entropy : nn::cross_entropy;
+  const Program loss_at([&](Value scale) { return loss(fixed * scale, targets); }, session.engine);
+  const auto judge = [&](float scale) { return loss_at(Tensor::filled({1}, scale)).data()[0]; };
+  constexpr float kStep = 0.9F;
+  float scale = 1;
+  while (scale > 0.05F && judge(scale * kStep) < judge(scale)) scale *= kStep;
+
+  LinearHead result{head.weight.clone(), head.bias.clone()};
+  for (Tensor* tensor : {&result.weight, &result.bias}) {
+    for (float& value : tensor->values()) value *= scale;
+  }
+  return result;
+}
+
+/// Why training further would be a waste, or nothing.
+std::string_view reason_to_stop(const std::optional<Score>& validation) {
+  if (!validation) return "there are no validation images to show that it helps";
+  return validation->accuracy >= 1 - 1e-9 ? "the probe is right on every validation image" : "";
+}
+
+}  // namespace
+
+void run_probe(Session& session) {
+  const Stopwatch stopwatch;
+  const Dataset& dataset = session.dataset;
+  std::vector<Index> images(dataset.training().begin(), dataset.training().end());
+  const Index count = std::ssize(images);
+  images.insert(images.end(), dataset.validation().begin(), dataset.validation().end());
+  const Tensor features = embed(session, images);
+  const Tensor targets = targets_of(dataset, images, {.balance_classes = *session.options().class_weights});
+  const auto probe_on = [&](const Tensor& x) {
+    return Probe(x, rows_of(targets, 0, x.shape()[0]), dataset.multi_label(), session.engine,
+                 [&] { session.observer.poll(); });
+  };
+
+  const Tensor training = rows_of(features, 0, count);
+  const Tensor validation = rows_of(features, count, std::ssize(images));
+  const auto validate = [&](const LinearHead& head) {
+    session.state.validation_logits = head.logits(validation, session.engine);
+    return score_of(session.measure(session.state.validation_logits, dataset.validation()));
+  };
+  const bool validates = validation.size() > 0;
+  Probe::Choice choice{session.options().l2.value_or(kUsualPenalty)};
+  if (validates && !session.options().l2) {
+    choice = probe_on(training).choose([&](const LinearHead& head) { return validate(head).loss; });
+    session.observer.on_message(fmt::format("Chose --l2 {:.3g} on the validation images.", choice.l2));
+  } else {
+    choice.head = probe_on(training).solve(choice.l2);
+  }
+  const Tensor logits = choice.head.logits(training, session.engine);
+  EpochSummary summary{.stage = std::string(session.stage().name()),
+                       .train_loss = session.measure(logits, dataset.training()).loss(),
+                       .validation = validates ? std::optional(validate(choice.head)) : std::nullopt,
+                       .saved = true};
+
+  // The saved head learns from the images that were held out too. Its score, and the head that fine-tuning
+  // starts from, owe nothing to them, so the two are compared fairly.
+  const LinearHead saved =
+      validates && dataset.held_out() ? probe_on(features).solve(choice.l2, choice.head) : choice.head;
+  nn::ImageModel& network = *session.checkpoint.network;
+  network.assign_head(saved.weight, saved.bias);
+  session.save_model();
+
+  const bool alone = session.stages.size() == 1;
+  const std::string_view reason = reason_to_stop(summary.validation);
+  if (!alone && reason.empty()) {
+    const LinearHead start = softened(session, choice.head, logits);
+    network.assign_head(start.weight, start.bias);
+  } else {
+    session.state.position.stage = std::ssize(session.stages) - 1;
+  }
+  session.next_stage();
+  summary.seconds = stopwatch.seconds();
+  session.record(summary);
+  if (!alone && !reason.empty())
+    session.observer.on_message(
+        fmt::format("Skipping the fine-tune: {}. --recipe full would run it.", reason));
+}
+
+}  // namespace foveal

@@ -1,0 +1,93 @@
+#include "tasks/train/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "checkpoint/roles.h"
+#include "checkpoint/save.h"
+#include "core/thread_pool.h"
+#include "tasks/schedule.h"
+
+namespace foveal {
+
+Observer::Observer(const TrainHooks& hooks) : TrainHooks(hooks) {
+  const auto ignore = [](const auto&...) {};
+  if (!on_message) on_message = ignore;
+  if (!on_skip) on_skip = ignore;
+  if (!on_progress) on_progress = ignore;
+  if (!on_epoch) on_epoch = ignore;
+  if (!on_download) on_download = ignore;
+  if (!stop) stop = [] { return false; };
+}
+
+void Observer::poll() const {
+  if (stop()) throw Stopped{};
+}
+
+void Observer::advance(const std::string& activity, Index done, Index total) const {
+  on_progress(activity, done, total);
+  poll();
+}
+
+Index Session::epochs_before(Index stage) const {
+  Index epochs = 0;
+  for (const Stage& earlier : std::span(stages).first(stage)) epochs += earlier.epochs;
+  return epochs;
+}
+
+TargetOptions Session::target_options() const {
+  return {.label_smoothing = *options().label_smoothing, .balance_classes = *options().class_weights};
+}
+
+Tensor Session::outputs(const Program& program, std::span<const Index> images,
+                        const std::string& activity) const {
+  const Index total = std::ssize(images);
+  const Index chunk = std::max(32, 4 * dataset.pool().size());
+  Tensor all;
+  for (Index done = 0; done < total; done += chunk) {
+    if (!activity.empty()) observer.on_progress(activity, done, total);
+    observer.poll();
+    const Tensor part =
+        run_batch(program, engine, dataset.pixels(images.subspan(done, std::min(chunk, total - done))));
+    const Index width = part.shape()[1];
+    if (done == 0) all = Tensor::uninitialized({total, width});
+    std::ranges::copy(part.values(), all.data() + done * width);
+  }
+  return all;
+}
+
+Metrics Session::measure(const Tensor& logits, std::span<const Index> images) const {
+  const Index classes = std::ssize(dataset.classes());
+  Metrics metrics(classes, dataset.multi_label());
+  for (Index row = 0; row < std::ssize(images); ++row)
+    metrics.add(images[row], logits.values().subspan(row * classes, classes),
+                dataset.examples()[images[row]].labels);
+  return metrics;
+}
+
+void Session::save_model() const { save_checkpoint(checkpoint, folder.path()); }
+
+void Session::next_stage() {
+  state.position = {.stage = state.position.stage + 1};
+  state.trainer.clear();
+  state.start.clear();
+  if (is_over()) return;
+  for (const auto& [name, parameter] : checkpoint.network->parameters()) {
+    const ParameterRole role = role_of(*checkpoint.network, name);
+    if (role.head || role.gate) state.start[name] = parameter.values();
+  }
+}
+
+void Session::record(EpochSummary summary) {
+  summary.last_epoch = epochs_before(std::ssize(stages));
+  summary.images = std::ssize(dataset.training());
+  state.history.push_back(std::move(summary));
+  folder.save_state(state);
+  observer.on_epoch(state.history.back());
+}
+
+Score score_of(const Metrics& metrics) {
+  return {metrics.score(), metrics.loss(), metrics.images(), metrics.multi_label()};
+}
+
+}  // namespace foveal

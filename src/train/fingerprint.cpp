@@ -1,0 +1,58 @@
+#include "train/fingerprint.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "checkpoint/mapped_file.h"
+#include "core/thread_pool.h"
+#include "image/random.h"
+
+namespace foveal {
+namespace {
+
+template <class T>
+void absorb(Random& hash, std::span<const T> values) {
+  const std::span<const std::byte> bytes = std::as_bytes(values);
+  hash.absorb(bytes.size());
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof(std::uint64_t)) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &bytes[at], std::min(sizeof word, bytes.size() - at));
+    hash.absorb(word);
+  }
+}
+
+std::uint64_t hash_of_contents(const Example& example) {
+  Random hash{};
+  if (example.image) {
+    for (Index y = 0; y < example.image->size().height; ++y) absorb(hash, example.image->row(y));
+  } else {
+    const MappedFile file(example.path, example.path);
+    const Index size = file.size();
+    absorb(hash, std::span(file.map(0, size).get(), size));
+  }
+  return hash();
+}
+
+}  // namespace
+
+std::uint64_t fingerprint_of(const nn::Module& network, bool with_values) {
+  Random hash{};
+  for (const auto& [name, parameter] : network.parameters()) {
+    absorb<Index>(hash, parameter.shape());
+    if (with_values) absorb<float>(hash, parameter.version()->load().values());
+  }
+  return hash();
+}
+
+std::uint64_t fingerprint_of(const Dataset& dataset) {
+  std::vector<std::uint64_t> contents(dataset.size());
+  dataset.pool().for_each(dataset.size(),
+                          [&](Index i, int) { contents[i] = hash_of_contents(dataset.examples()[i]); });
+  Random hash{dataset.fingerprint()};
+  absorb<std::uint64_t>(hash, contents);
+  return hash();
+}
+
+}  // namespace foveal

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "train/run_state.h"
+
+namespace foveal {
+
+/// The folder that a run writes to, which no other run can use while this object lives.
+///
+/// Each file is replaced whole. The state is what a run resumes from: whatever else was written after it is
+/// written again.
+class OutputFolder {
+ public:
+  /// Creates the folder if need be. Throws if another run holds it.
+  explicit OutputFolder(std::filesystem::path path);
+  /// Removes a folder that was created here and is still empty.
+  ~OutputFolder();
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path report_file() const;
+
+  /// Hidden files, and those that a killed run left unfinished, do not count.
+  bool is_empty() const;
+  bool has_state() const;
+  RunState load_state() const;
+
+  /// Writes the state, and the two files that show it to the user: options.json and metrics.jsonl.
+  void save_state(const RunState& state) const;
+  void remove_unfinished_files() const;
+  /// Removes any model and report, and no other file.
+  void remove_results() const;
+
+ private:
+  void write(std::string_view name, std::string_view text) const;
+
+  std::filesystem::path path_;
+  bool created_ = false;
+  int lock_ = -1;
+};
+
+}  // namespace foveal
