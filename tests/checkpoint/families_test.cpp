@@ -1,10 +1,9 @@
 #include <filesystem>
 #include <fstream>
-#include <set>
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/families/family.h"
-#include "foveal/image.h"
+#include "checkpoint/fixtures.h"
 #include "foveal/nn/vision_transformer.h"
 #include "support/expect.h"
 #include "support/stored_outputs.h"
@@ -13,31 +12,15 @@ namespace foveal {
 namespace {
 
 using test::fails_with;
+using test::fixtures_with;
 using test::is_close;
 using test::made_up;
-
-const std::filesystem::path kFixtures = FOVEAL_FIXTURES "/checkpoints";
-
-Checkpoint open_fixture(const std::string& name) {
-  return open_checkpoint(*open_repository(kFixtures / name));
-}
-
-std::set<std::string> fixtures_with(std::string_view part) {
-  std::set<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(kFixtures)) {
-    const std::string name = entry.path().filename();
-    if (entry.is_directory() && name.find(part) != std::string::npos) names.insert(name);
-  }
-  return names;
-}
+using test::open_fixture;
 
 /// `source` is "picture", or a size such as "28x12".
 Tensor pixels_for(const Checkpoint& checkpoint, const std::string& source) {
   if (source != "picture") return made_up("input", {2, 3, std::stoi(source), number_after(source, "x")});
-  const Size size = checkpoint.preprocessing.size;
-  Tensor pixels = Tensor::uninitialized({1, 3, size.height, size.width});
-  preprocess_file(kFixtures / "picture.png", checkpoint.preprocessing, pixels.values());
-  return pixels;
+  return test::picture_for(checkpoint);
 }
 
 /// `output` is "logits", "embedding" or "mean".
@@ -121,7 +104,7 @@ std::string describe(const nn::ResNetConfig& resnet) {
 
 TEST(TimmNames, AreRefusedOrMeanWhatTheyDoInTimm) {
   const StoredTensors heads = {{"head.weight", {}}, {"fc.weight", {}}};
-  std::ifstream registry(kFixtures / "timm_registry.txt");
+  std::ifstream registry(test::kCheckpoints / "timm_registry.txt");
   std::string name;
   std::string expected;
   int accepted = 0;
