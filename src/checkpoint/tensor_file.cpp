@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -40,9 +39,12 @@ std::string header_of(const Order& order, const Metadata& metadata) {
 
 void write_safetensors(File& file, const OutgoingTensors& tensors, const Metadata& metadata) {
   Order order;
-  for (const auto& entry : tensors) order.push_back(&entry);
   // The wider type goes first, so that every tensor is aligned.
-  std::ranges::stable_partition(order, [](const auto* entry) { return !entry->second.load; });
+  for (const bool wide : {true, false}) {
+    for (const auto& entry : tensors) {
+      if (wide == !entry.second.load) order.push_back(&entry);
+    }
+  }
   file.append(naming(file.path().string(), [&] { return header_of(order, metadata); }));
   for (const auto* entry : order) {
     const auto& [name, tensor] = *entry;
