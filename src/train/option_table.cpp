@@ -15,7 +15,7 @@ using Field = std::optional<T> TrainOptions::*;
 
 /// Completes `option` with a field, and the two conversions between its value and text.
 template <class T, class Parse, class Spell>
-TrainOption bound(TrainOption option, Field<T> field, Parse parse, Spell spell) {
+TrainOption bound(TrainOption option, Field<T> field, const Parse& parse, const Spell& spell) {
   option.get = [=](const TrainOptions& options) -> std::optional<std::string> {
     if (!(options.*field)) return {};
     return spell(*(options.*field));
@@ -66,7 +66,7 @@ TrainOption truth(const char* name, Field<bool> field, const char* help) {
 }
 
 TrainOption size(const char* name, Field<Size> field, const char* help) {
-  return bound({name, help, "N|HxW", kSizeSyntax, true}, field, parse_size,
+  return bound({name, help, "N|HxW", kSizeSyntax, true}, field, &parse_size,
                [](Size value) { return fmt::format("{}x{}", value.height, value.width); });
 }
 
