@@ -40,6 +40,13 @@ if(NOT FOVEAL_ENGINE_ONLY)
   add_subdirectory(bench)
 endif()
 
+# What a program that uses the library links.
+add_library(foveal_library INTERFACE)
+add_library(foveal::foveal ALIAS foveal_library)
+target_include_directories(foveal_library INTERFACE include)
+target_compile_features(foveal_library INTERFACE cxx_std_20)
+target_link_libraries(foveal_library INTERFACE foveal_models $<TARGET_NAME_IF_EXISTS:foveal_tasks>)
+
 if(FOVEAL_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -2,7 +2,7 @@
 function(foveal_add_example name output)
   add_executable(example_${name} ${name}.cpp)
   foveal_configure(example_${name})
-  target_link_libraries(example_${name} PRIVATE foveal_models)
+  target_link_libraries(example_${name} PRIVATE foveal::foveal)
   add_test(NAME example_${name} COMMAND example_${name})
   set_tests_properties(example_${name} PROPERTIES PASS_REGULAR_EXPRESSION "${output}")
 endfunction()

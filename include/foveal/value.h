@@ -113,7 +113,7 @@ Value conv2d(Value x, Value weight, std::optional<Value> bias = {}, const ConvOp
 
 struct PoolOptions {
   Index kernel = 2;
-  Index stride = 2;
+  Index stride = kernel;
   Index padding = 0;
   /// Keeps a last window that hangs over the edge.
   bool ceil_mode = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <string_view>
 #include <utility>
 
 #include "core/check.h"
@@ -74,6 +75,14 @@ Value emit(Op op, const std::vector<std::optional<Value>>& inputs, Shape shape) 
   return Trace::current().add(std::move(node));
 }
 
+Value literal(const Tensor& values) {
+  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), float_bytes(values.shape()));
+  const std::uint64_t version = std::hash<std::string_view>()(bytes) | std::uint64_t{1}
+                                                                           << 63;  // No parameter's.
+  return Trace::current().add(
+      {.op = op::Constant{version}, .shape = values.shape(), .source = Parameter(values).version()});
+}
+
 std::vector<Value> emit_parts(Op op, const std::vector<Value>& inputs, const std::vector<Shape>& shapes) {
   Node node{.op = std::move(op), .shape = shapes[0]};
   for (const Value input : inputs) node.inputs.push_back(id_of(input));
@@ -89,7 +98,7 @@ std::vector<Value> emit_parts(Op op, const std::vector<Value>& inputs, const std
 
 Value::Value(const Parameter& parameter) : Value(Trace::current().constant(parameter)) {}
 
-Value::Value(float scalar) : Value(Parameter::filled({}, scalar)) {}
+Value::Value(float scalar) : Value(literal(Tensor({}, {scalar}))) {}
 
 const Shape& Value::shape() const { return node_of(*this).shape; }
 

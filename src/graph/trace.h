@@ -66,6 +66,9 @@ Value value_of(NodeId id);
 const Node& node_of(Value value);
 Value emit(Op op, const std::vector<std::optional<Value>>& inputs, Shape shape);
 
+/// A small constant that is known by its values, where a Parameter is known by its identity. What is computed
+/// from it is therefore shared with other traces that write the same.
+Value literal(const Tensor& values);
 /// For an op with several results.
 std::vector<Value> emit_parts(Op op, const std::vector<Value>& inputs, const std::vector<Shape>& shapes);
 

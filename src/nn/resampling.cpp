@@ -4,6 +4,8 @@
 #include <cmath>
 #include <span>
 
+#include "graph/trace.h"
+
 namespace foveal::nn {
 namespace {
 
@@ -46,7 +48,7 @@ Value resample(Value x, Index size, Resampling resampling) {
       antialiased_weights(center, step, row);
     }
   }
-  return linear(x, Parameter(matrix));
+  return linear(x, literal(matrix));
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ void GradientSum::join_parts(const Shape& shape) {
     const auto pad_to = [&, along = axis](Index position) {
       Shape gap = shape;
       gap[along] = position - end;
-      if (position > end) run.push_back(Parameter::filled(gap, 0));
+      if (position > end) run.push_back(Value(0.0F).broadcast_to(gap));
     };
     const auto finish_run = [&, along = axis] {
       pad_to(shape[along]);

@@ -17,6 +17,7 @@ Index Value::size(int axis) const { return shape()[resolve_axis("size", *this, a
 Value Value::reshape(Shape shape) const {
   const Index count = element_count(this->shape());
   const Shape asked = shape;
+  check(std::ranges::count(shape, -1) <= 1, "reshape: only one size of {} may be -1", to_string(asked));
   if (const auto rest = std::ranges::find(shape, -1); rest != shape.end()) {
     *rest = 1;
     *rest = count / std::max<Index>(element_count(shape), 1);
@@ -62,6 +63,8 @@ Value Value::slice(int axis, Index begin, Index end) const {
 
 Value Value::select(int axis, Index position) const {
   axis = resolve_axis("select", *this, axis);
+  check(position >= -size(axis) && position < size(axis), "select: axis {} of {} has no position {}", axis,
+        to_string(shape()), position);
   if (position < 0) position += size(axis);
   Shape rest = shape();
   rest.erase(rest.begin() + axis);

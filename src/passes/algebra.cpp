@@ -27,7 +27,7 @@ std::optional<Value> fold(Node product, Arithmetic::Kind kind, Value operand) {
     if (!product.has(Product::bias)) return add(product);
   }
   const Value bias = product.has(Product::bias) ? value_of(product.inputs[Product::bias])
-                                                : Value(Parameter::filled({channels}, 0));
+                                                : Value(0.0F).broadcast_to({channels});
   product.inputs[Product::bias] = id_of(combine(bias, operand.reshape({count})));
   return add(product);
 }

@@ -1,5 +1,6 @@
 #include "foveal/program.h"
 
+#include <atomic>
 #include <limits>
 #include <optional>
 #include <thread>
@@ -47,13 +48,31 @@ TEST(Program, GivesAnImageTheSameBitsInAnyBatch) {
 TEST(Program, KeepsANaNToItsOwnImage) {
   Tensor batch = Tensor::normal({2, 3, 64, 64}, 1, 0);
   batch.data()[1000] = std::numeric_limits<float>::quiet_NaN();
-  const auto model = std::move(small_models()[0]);
-  for (const int precision : {32, 16}) {
-    const Program program = model->compile({.precision = precision});
-    const Tensor logits = program(batch);
-    EXPECT_TRUE(std::isnan(logits.data()[0]));
-    EXPECT_TRUE(is_close(part_of(logits, 1), program(part_of(batch, 1)), 0));
+  for (const auto& model : small_models()) {
+    for (const int precision : {32, 16}) {
+      const Program program = model->compile({.precision = precision});
+      const Tensor logits = program(batch);
+      EXPECT_TRUE(std::isnan(logits.data()[0]));
+      EXPECT_TRUE(is_close(part_of(logits, 1), program(part_of(batch, 1)), 0));
+    }
   }
+}
+
+TEST(Program, PacksWeightsOnceForAllShapes) {
+  const nn::ResNet network(
+      {.depths = {1}, .widths = {64}, .stem = {8}, .classes = 3, .groups = 4, .base_width = 16});
+  std::atomic<int> loads = 0;
+  for (auto& [name, parameter] : network.parameters()) {
+    parameter.assign([&loads, values = parameter.values()] {
+      ++loads;
+      return values;
+    });
+  }
+  const Program program = network.compile();
+  program.prepare({1, 3, 32, 32});
+  const int first = loads;
+  program.prepare({2, 3, 40, 32});
+  EXPECT_EQ(loads, first);
 }
 
 TEST(Program, ServesSeveralThreadsAtOnce) {

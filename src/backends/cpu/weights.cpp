@@ -20,7 +20,7 @@ Value join_groups(Value weight, op::Product::Window& window) {
   for (Index output = 0; output < outputs; ++output)
     diagonal.data()[output * joined + output / width % joined] = 1;
   window.groups /= joined;
-  const Value spread = weight.reshape({outputs, -1, 1, weight.size(3)}) * Parameter(diagonal);
+  const Value spread = weight.reshape({outputs, -1, 1, weight.size(3)}) * literal(diagonal);
   return spread.reshape({outputs, window.kernel_height, window.kernel_width, -1});
 }
 

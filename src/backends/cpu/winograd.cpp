@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "graph/trace.h"
+
 namespace foveal::cpu {
 namespace {
 
@@ -24,16 +26,13 @@ bool WinogradOperand::suits(const Machine& machine, const Graph& graph, const No
 
 Value WinogradOperand::transform_weight(Value weight, Index panel_width) {
   constexpr float kG[4][3] = {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}};
-  static const Parameter both_axes = [&] {  // One parameter, so that plans find the same weight and share it.
-    Tensor values = Tensor::uninitialized({16, 9});
-    for (Index place = 0; place < 16; ++place) {
-      for (Index tap = 0; tap < 9; ++tap)
-        values.data()[place * 9 + tap] = kG[place / 4][tap / 3] * kG[place % 4][tap % 3];
-    }
-    return Parameter(values);
-  }();
+  Tensor both_axes = Tensor::uninitialized({16, 9});
+  for (Index place = 0; place < 16; ++place) {
+    for (Index tap = 0; tap < 9; ++tap)
+      both_axes.data()[place * 9 + tap] = kG[place / 4][tap / 3] * kG[place % 4][tap % 3];
+  }
   const Index channels = weight.size(3);
-  const Value places = linear(weight.reshape({-1, 9, channels}).permute({0, 2, 1}), both_axes);
+  const Value places = linear(weight.reshape({-1, 9, channels}).permute({0, 2, 1}), literal(both_axes));
   return places.reshape({-1, panel_width, channels, 16}).permute({0, 3, 1, 2}).reshape({-1, channels});
 }
 

@@ -98,7 +98,7 @@ struct Forward : Evaluation {
       int count = 0;
       for_each_tap(s, at, [&](Index pixel, Index) {
         const double x = launch.in(0)[pixel * s.channels + at[3]];
-        largest = std::max(largest, x);
+        largest = std::isnan(x) ? x : std::max(largest, x);
         total += x;
         ++count;
       });

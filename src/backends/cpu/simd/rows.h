@@ -173,8 +173,13 @@ HWY_INLINE void for_each_pixel(const PoolWindow& window, const Visit& visit) {
 
 HWY_INLINE Floats max_under(const PoolWindow& window, const float* x, auto at) {
   Floats most = splat(-__builtin_inff());
-  for_each_pixel(window, [&](Index pixel) FOVEAL_INLINE { most = hn::Max(most, at.load(x + pixel)); });
-  return most;
+  auto spoilt = hn::IsNaN(most);
+  for_each_pixel(window, [&](Index pixel) FOVEAL_INLINE {
+    const Floats value = at.load(x + pixel);
+    most = hn::Max(most, value);
+    spoilt = hn::Or(spoilt, hn::IsNaN(value));
+  });
+  return hn::IfThenElse(spoilt, splat(__builtin_nanf("")), most);
 }
 
 inline void pool(op::Pool::Kind kind, const PoolWindow& window, const float* x, float* pixel) {
