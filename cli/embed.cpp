@@ -39,7 +39,10 @@ fs::path checked_destination(fs::path path) {
   check(fs::is_directory(folder, ignored), "cannot write {}: there is no folder {}", path.string(),
         folder.string());
   check(!fs::is_directory(path, ignored), "cannot write {}: it is a folder", path.string());
-  return path;
+  if (!fs::exists(path, ignored)) return path;
+  check(fs::is_regular_file(path, ignored), "cannot write {}: it is not an ordinary file", path.string());
+  return fs::is_symlink(path, ignored) ? fs::canonical(path)
+                                       : path;  // A link stays, and its target is replaced.
 }
 
 /// The path's own bytes, except that it must stay on one line.

@@ -1,4 +1,4 @@
-// The names of the 1000 classes of ImageNet (ILSVRC 2012), which are lemmas of Princeton's WordNet 3.0, as
+// The 1000 classes of ImageNet (ILSVRC 2012), which are synsets of Princeton's WordNet 3.0, as
 // listed by timm (Ross Wightman, Apache License 2.0). Written by tests/oracle/make_imagenet_labels.py.
 "tench, Tinca tinca",
 "goldfish, Carassius auratus",

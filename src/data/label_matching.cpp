@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <optional>
 
 #include "core/check.h"
 #include "data/names.h"
@@ -55,14 +57,15 @@ class LabelIndex {
 
 bool is_number(const std::string& name) { return as_number(name).has_value(); }
 
-bool is_wordnet_id(const std::string& name) {
-  return name.size() == 9 && name[0] == 'n' && is_number(name.substr(1));
-}
-
-/// ImageNet's own class folders, whose sorted order is the order of an ImageNet model's labels.
-bool is_all_of_imagenet(Names classes, Names labels) {
-  return classes.size() == 1000 && labels.size() == 1000 && std::ranges::all_of(classes, is_wordnet_id) &&
-         folded(labels[0]).starts_with("tench");
+/// An ImageNet model's label for one of ImageNet's own folder names, such as "n01440764".
+std::optional<Index> imagenet_position(std::string_view name, Names labels) {
+  static constexpr std::array<std::string_view, 1000> kIds{
+#include "data/imagenet_ids.inc"
+  };
+  const auto* found = std::ranges::find(kIds, name);
+  if (found == kIds.end() || labels.size() != kIds.size() || !folded(labels[0]).starts_with("tench"))
+    return {};
+  return found - kIds.begin();
 }
 
 std::string some_of(Names names) {
@@ -73,12 +76,8 @@ std::string some_of(Names names) {
 }
 
 std::string explain_unknown(Names unknown, Names labels) {
-  std::string text = fmt::format("the model has no label for {}; its {} labels, numbered from 0, are {}",
-                                 some_of(unknown), labels.size(), some_of(labels));
-  if (is_wordnet_id(unknown[0])) {
-    text += ". WordNet ids are matched only when all 1000 are present: give indices or names in a table";
-  }
-  return text;
+  return fmt::format("the model has no label for {}; its {} labels, numbered from 0, are {}",
+                     some_of(unknown), labels.size(), some_of(labels));
 }
 
 }  // namespace
@@ -91,15 +90,14 @@ std::vector<Index> match_labels(Names classes, Names model_labels) {
   };
   const bool numbers_are_positions =
       !std::ranges::all_of(model_labels, is_number) && std::ranges::any_of(classes, is_unnamed_number);
-  const bool imagenet = is_all_of_imagenet(classes, model_labels);
 
   Positions result;
   std::vector<std::string> unknown;
   std::vector<std::string> problems;
   for (const std::string& name : classes) {
     Positions found = index.find(name);
-    if (imagenet) {
-      found = {std::ranges::count_if(classes, [&](const std::string& other) { return other < name; })};
+    if (const auto position = imagenet_position(name, model_labels)) {
+      found = {*position};
     } else if (const auto number = as_number(name); number && numbers_are_positions) {
       found = *number < std::ssize(model_labels) ? Positions{*number} : Positions{};
     }

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <fstream>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "core/check.h"
@@ -109,6 +110,7 @@ struct Table {
   Row header;
   std::vector<Row> rows;
   std::size_t path_column = 0;
+  char delimiter = 0;
 };
 
 /// The rows begin with the first that names an image. Above it are titles, then perhaps a header.
@@ -118,7 +120,7 @@ Table split_table(std::string_view text, const fs::path& folder) {
   const std::optional<char> delimiter = find_delimiter(text, folder);
   check(delimiter.has_value(), "no row holds the path of an image and a label, as in \"cats/1.jpg,cat\"");
 
-  Table table;
+  Table table{.delimiter = *delimiter};
   RowReader reader(text, *delimiter);
   while (auto row = reader.next()) {
     if (!table.rows.empty()) {
@@ -136,11 +138,19 @@ Table split_table(std::string_view text, const fs::path& folder) {
   return table;
 }
 
+bool could_number_rows(const Table& table, std::size_t column) {
+  std::set<std::string_view> seen;
+  return std::ranges::all_of(table.rows, [&](const Row& row) {
+    return as_number(row.cell(column)) && seen.insert(row.cell(column)).second;
+  });
+}
+
 /// Without a title to go by, the label is the only other column or, in a table with no header, the next one.
 std::size_t find_label_column(const Table& table) {
   if (const auto column = label_column(table.header); column && *column != table.path_column) {
-    // "index" is also what pandas calls the row numbers that it writes first.
-    const bool row_numbers = *column == 0 && folded(table.header.cell(0)) == "index";
+    // "index" is also what pandas calls its row numbers.
+    const bool row_numbers =
+        folded(table.header.cell(*column)) == "index" && (*column == 0 || could_number_rows(table, *column));
     if (!row_numbers || table.header.cells.size() == 2) return *column;
   }
   const Row& first = table.header.cells.empty() ? table.rows[0] : table.header;
@@ -216,6 +226,9 @@ class LabelReader {
         "line {} has more cells than the header; put quotes around a label that holds the delimiter, or call "
         "the column \"labels\" if an image may have several",
         row.line);
+    check(table_.delimiter != ' ' || row.cells.size() <= std::max<std::size_t>(table_.header.cells.size(), 2),
+          "line {}: cannot tell where the label ends; separate the columns with commas or tabs, not spaces",
+          row.line);
     return {row.cells[column_]};
   }
 

@@ -42,6 +42,7 @@ std::optional<FoundPath> PathStream::next() {
   const std::optional<std::string> name = state_->next_name();
   if (!name) return std::nullopt;
   if (name->find('\0') != std::string::npos) {
+    state_->list.setstate(std::ios::failbit);  // The rest is no list either.
     return FoundPath{"-", "-: the list must be UTF-8 text with one path a line, but it holds a zero byte"};
   }
   std::error_code ignored;

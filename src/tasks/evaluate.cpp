@@ -13,7 +13,15 @@ namespace {
 
 /// The examples, with the model's numbers for their labels.
 std::vector<Example> relabelled(LabelledSet set, const Model& model) {
-  const std::vector<Index> numbers = match_labels(set.classes, model.labels());
+  std::vector<Index> numbers;
+  try {
+    numbers = match_labels(set.classes, model.labels());
+  } catch (const Error& error) {
+    const Split split = set.examples[0].split;
+    if (split == Split::none) throw;
+    fail("in the {} split, {}. To evaluate another split, name its folder or table", name_of(split),
+         error.what());
+  }
   for (Example& example : set.examples) {
     check(!example.labels.empty() || model.multi_label(),
           "{} has no label, but {} gives each image one class", example.path.string(), model.name());

@@ -126,6 +126,8 @@ TEST_F(Data, UnclearTablesAreRefusedWithTheLine) {
            {"", "no row holds"},
            {std::string("\xFF\xFEp\0", 4), "UTF-8"},
            {"file,colour,shape\n1.jpg,red,round\n", "line 1: cannot tell"},
+           {",index,path,kind\n0,7,1.jpg,cat\n1,3,2.jpg,cat\n", "line 1: cannot tell"},
+           {"1.jpg tiger cat\n", "line 1: cannot tell where the label ends"},
            {"file,label,label\n1.jpg,red,round\n", "line 1: two columns"},
            {"1.jpg,\n2.jpg,cat\n", "line 1: 1.jpg has no label"},
            {"1.jpg,cat\n\n2.jpg\n", "line 3: 2.jpg has no label"},
@@ -236,13 +238,10 @@ TEST(Labels, NumbersArePositionsUnlessTheyAreNames) {
   EXPECT_THAT([&] { match_labels(Strings{"0", "1"}, numbered); }, fails_with("no label for \"0\""));
 }
 
-TEST(Labels, AllOfImageNetMatchesBySortedId) {
-  Strings ids;
-  for (int i = 999; i >= 0; --i) ids.push_back("n" + std::to_string(10000000 + i));
-  const Strings imagenet(1000, "tench, Tinca tinca");
-  EXPECT_EQ(match_labels(ids, imagenet)[1], 998);
-  ids.pop_back();
-  EXPECT_THAT([&] { match_labels(ids, imagenet); }, fails_with("994 more", "WordNet"));
+TEST(Labels, ImageNetsFolderNamesMatchItsClasses) {
+  const Strings ids{"n15075141", "n01440764", "n02123045"};
+  EXPECT_EQ(match_labels(ids, Strings(1000, "tench, Tinca tinca")), (std::vector<Index>{999, 0, 281}));
+  EXPECT_THAT([&] { match_labels(ids, Strings(1000, "other")); }, fails_with("no label for", "n15075141"));
 }
 
 TEST(Labels, UnknownAndAmbiguousNamesAreReportedTogether) {

@@ -1,4 +1,4 @@
-"""Writes imagenet_labels.inc into the folder given, which is normally src/checkpoint."""
+"""Writes ImageNet's class names and ids under the folder given, which is normally src."""
 
 import json
 import sys
@@ -7,15 +7,16 @@ from pathlib import Path
 from timm.data import ImageNetInfo
 
 CREDIT = """\
-// The names of the 1000 classes of ImageNet (ILSVRC 2012), which are lemmas of Princeton's WordNet 3.0, as
+// The 1000 classes of ImageNet (ILSVRC 2012), which are synsets of Princeton's WordNet 3.0, as
 // listed by timm (Ross Wightman, Apache License 2.0). Written by tests/oracle/make_imagenet_labels.py.
 """
 
 
-def main(folder: Path) -> None:
-    names = ImageNetInfo("imagenet-1k").label_descriptions()
-    lines = "".join(f"{json.dumps(name)},\n" for name in names)
-    (folder / "imagenet_labels.inc").write_text(CREDIT + lines)
+def main(source: Path) -> None:
+    info = ImageNetInfo("imagenet-1k")
+    files = {"checkpoint/imagenet_labels.inc": info.label_descriptions(), "data/imagenet_ids.inc": info.label_names()}
+    for file, names in files.items():
+        (source / file).write_text(CREDIT + "".join(f"{json.dumps(name)},\n" for name in names))
 
 
 if __name__ == "__main__":
