@@ -91,13 +91,14 @@ template <class Dot, class ForEachRun>
 HWY_INLINE Floats band_scale(const Band& band, Index run_length, const ForEachRun& for_each_run) {
   if constexpr (Dot::kScaled) {
     Extent most;
+    Floats spoilt = zeros();  // Keeps a NaN, which a maximum may drop.
     for_each_run([&](Index, Index, const auto& value) FOVEAL_INLINE {
       const Extent extent = extent_along(run_length, value);
       most = {hn::Max(most.squares, extent.squares), hn::Max(most.largest, extent.largest)};
-      most.squares = hn::MulAdd(extent.squares, zeros(), most.squares);  // A maximum may drop a NaN.
+      spoilt = hn::MulAdd(extent.squares, zeros(), spoilt);
     });
     const Floats largest = hn::MaxOfLanes(kFloats, most.largest);
-    const Floats squares = hn::SumOfLanes(kFloats, most.squares);
+    const Floats squares = hn::SumOfLanes(kFloats, most.squares + spoilt);
     const Floats by_elements = largest * largest * splat(static_cast<float>(band.channels));
     const Floats pixel = hn::IfThenElse(by_elements < squares, by_elements, squares);
     return Dot::scale_for(pixel * splat(static_cast<float>(band.taps)), largest, band.taps * band.channels);
