@@ -20,10 +20,10 @@ from bench.contender import Setting
 from bench.paths import BUILD
 from bench.race import FOVEAL, UNGATED, Judge, Result, Rules, race
 from bench.runtimes import foveal, onnxruntime, openvino, pytorch
-from bench.workloads import LAYERS, MODELS, Workload, make
+from bench.workloads import LAYERS, MODELS, TRAINING, Workload, make
 
-WORKLOADS = MODELS | LAYERS
-GROUPS = {"models": list(MODELS), "layers": list(LAYERS)}
+WORKLOADS = MODELS | LAYERS | TRAINING
+GROUPS = {"models": list(MODELS), "layers": list(LAYERS), "training": list(TRAINING)}
 #: Each peer's package, and its title.
 PEERS = {"openvino": "OpenVINO", "onnxruntime": "ONNX Runtime", "torch": "PyTorch"}
 
@@ -86,7 +86,7 @@ def runtimes_for(workload: Workload, arguments: argparse.Namespace) -> dict[str,
 def measure(name: str, arguments: argparse.Namespace) -> list[Result]:
     workload = make(WORKLOADS[name])
     rules = Rules(
-        precisions=arguments.precision or list(foveal.PRECISIONS if workload.is_model else [32]),
+        precisions=arguments.precision or list(foveal.PRECISIONS if workload.is_model or workload.trains else [32]),
         throughput=workload.is_model and not arguments.latency,
         rounds=arguments.rounds,
         seconds=arguments.seconds,

@@ -2,8 +2,10 @@
 // KEY=VALUE:
 //
 //   model=NAME [gates=gct]     a checkpoint, or
+//   config=FILE                an architecture with random weights, or
 //   layer=KIND sizes=A,B,...   a layer and its constructor's arguments
 //   weights=FOLDER             optional: raw floats for parameters, in files named after them
+//   train=CLASSES              optional: each call is an optimiser step
 //   shape=A,B,... precision=BITS threads=N
 //   print=output|embedding     reads inputs of that shape until they end, and writes each result, or
 //   print=time seconds=S       reads one input, and prints the median seconds per call, or
@@ -19,9 +21,11 @@
 #include <map>
 #include <sstream>
 
+#include "checkpoint/checkpoint.h"
 #include "foveal/error.h"
 #include "foveal/model.h"
 #include "foveal/nn.h"
+#include "foveal/nn/trainer.h"
 
 namespace foveal {
 namespace {
@@ -77,9 +81,23 @@ Call open_layer(const Arguments& arguments, const Options& options) {
   return Program([layer](Value x) { return (*layer)(x); }, options);
 }
 
+/// As training_step() in runtimes/pytorch.py.
+Call training_step(const Model& model, Index classes) {
+  const auto trainer =
+      std::make_shared<nn::Trainer>(*model.checkpoint().network, nn::TrainerSettings{}, model.options());
+  return [model, trainer, classes](const Tensor& pixels) {
+    Tensor targets = Tensor::filled({pixels.shape()[0], classes}, 0);
+    for (Index row = 0; row < pixels.shape()[0]; ++row) targets.data()[row * classes] = 1;
+    return trainer->step(pixels, targets, 1e-6F).output;
+  };
+}
+
 Call open_model(const Arguments& arguments, const Options& options) {
   const nn::Gates gates = arguments.contains("gates") ? nn::Gates::gct : nn::Gates::none;
-  Model model = load(value_of(arguments, "model"), options, {.add_gates = gates});
+  Model model = arguments.contains("config")
+                    ? load_config(arguments.at("config"), options)
+                    : load(value_of(arguments, "model"), options, {.add_gates = gates});
+  if (arguments.contains("train")) return training_step(model, std::stoll(arguments.at("train")));
   assign_weights(model.network(), arguments);
   if (value_of(arguments, "print") != "embedding") return model;
   return Program([model](Value pixels) { return model.network().embed(pixels, nn::Pool::native); }, options);

@@ -46,7 +46,7 @@ class Result:
     bits: int
     runtime: str
     setting: str
-    #: Per image for a model, and per call for a layer: the median, and each round's own.
+    #: Per image for a model, and per call for a layer or a training step: the median, and each round's own.
     ms: float
     rounds_ms: list[float]
     agreement: Agreement | None
@@ -104,7 +104,9 @@ class Judge:
         self.inputs = inputs
         self.known: dict[Entry, Agreement] = {}
 
-    def __call__(self, runtime: str, entry: Entry) -> tuple[Agreement, bool | None]:
+    def __call__(self, runtime: str, entry: Entry) -> tuple[Agreement | None, bool | None]:
+        if self.workload.trains:
+            return None, None
         bits = entry.setting.bits
         if entry not in self.known:
             inputs = self.inputs if runtime == FOVEAL or bits < 32 else self.inputs[:IMAGES_FOR_EXACT_PEERS]

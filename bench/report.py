@@ -1,11 +1,11 @@
 """The results as Markdown tables, and as JSON."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict
 
 from bench.race import FOVEAL, UNGATED, Result
-from bench.workloads import MODELS
+from bench.workloads import LAYERS, MODELS, TRAINING
 
 Row = dict[str, str]
 
@@ -70,8 +70,8 @@ def broken_contracts(results: Iterable[Result]) -> set[tuple[str, int]]:
 def markdown(setup: Mapping[str, str], results: Sequence[Result]) -> str:
     rows, broken = by_row(results), broken_contracts(results)
 
-    def speeds(measure: str, models: bool) -> list[Row]:
-        chosen = (row for row in rows if row[FOVEAL].measure == measure and (row[FOVEAL].workload in MODELS) == models)
+    def speeds(measure: str, workloads: Container[str]) -> list[Row]:
+        chosen = (row for row in rows if row[FOVEAL].measure == measure and row[FOVEAL].workload in workloads)
         return [speed_row(row, broken) for row in chosen]
 
     # A peer's accuracy is news only if it computes in fewer bits, or runs some other network.
@@ -79,10 +79,11 @@ def markdown(setup: Mapping[str, str], results: Sequence[Result]) -> str:
     sections = [
         "".join(f"- {name}: {value}\n" for name, value in setup.items()),
         "Ratio is the fastest peer's time over Foveal's. A peer may compute in more bits than its row's.\n",
-        table("Latency at batch 1, in ms", speeds("latency", models=True)),
-        table("Best throughput, in ms per image", speeds("throughput", models=True)),
+        table("Latency at batch 1, in ms", speeds("latency", MODELS)),
+        table("Best throughput, in ms per image", speeds("throughput", MODELS)),
         table("Foveal with and without gates, in ms per image", [gates_row(row) for row in rows if UNGATED in row]),
-        table("Single layers, in ms per call", speeds("latency", models=False)),
+        table("Single layers, in ms per call", speeds("latency", LAYERS)),
+        table("Training, in ms per step", speeds("latency", TRAINING)),
         table("Accuracy against PyTorch in fp32", accuracy_rows(notable)),
     ]
     return "\n".join(filter(None, sections))

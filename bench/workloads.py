@@ -16,7 +16,7 @@ import transformers
 from PIL import Image
 
 from bench import networks
-from bench.paths import CACHE, cached
+from bench.paths import CACHE, ROOT, cached
 
 Floats = npt.NDArray[np.float32]
 
@@ -42,6 +42,11 @@ class Workload:
     @property
     def is_model(self) -> bool:
         return self.preprocess is not None
+
+    @property
+    def trains(self) -> bool:
+        """Whether a call is a whole optimiser step."""
+        return "train" in self.driver
 
     @cached_property
     def folder(self) -> Path:
@@ -130,6 +135,18 @@ def layer(kind: str, sizes: tuple[int, ...], shape: tuple[int, ...]) -> Workload
     return Workload(module, {"layer": kind, "sizes": ",".join(map(str, sizes))}, shape).hand_over(module.state_dict())
 
 
+def training(maker: Callable[[], Workload], batch: int) -> Workload:
+    model = maker()
+    return Workload(model.module.model, {**model.driver, "train": str(model.classes)}, (batch, *model.shape[1:]))
+
+
+def small_vit() -> Workload:
+    """The two sides have different random weights."""
+    model = timm.models.VisionTransformer(28, 4, 1, 10, embed_dim=128, depth=6, num_heads=4, mlp_ratio=2)
+    driver = {"config": str(ROOT / "examples/fashion_vit.json")}
+    return Workload(networks.TimmClassifier(model), driver, (1, 1, 28, 28), classes=10)
+
+
 MODELS: dict[str, Callable[[], Workload]] = {
     "vit-b": partial(from_transformers, "google/vit-base-patch16-224"),
     "vit-s": partial(from_timm, "timm/vit_small_patch16_224.augreg_in21k_ft_in1k"),
@@ -137,6 +154,11 @@ MODELS: dict[str, Callable[[], Workload]] = {
     "resnet-50": partial(from_timm, RESNET),
     "se-resnet-50": se_resnet,
     "gct-resnet-50": gct_resnet,
+}
+TRAINING: dict[str, Callable[[], Workload]] = {
+    "train-vit-s": partial(training, MODELS["vit-s"], 16),
+    "train-se-resnet-50": partial(training, se_resnet, 16),
+    "train-small-vit": partial(training, small_vit, 128),
 }
 LAYERS: dict[str, Callable[[], Workload]] = {
     "se-small": partial(layer, "SqueezeExcitation", (64,), (1, 64, 8, 8)),

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import torch
@@ -26,11 +26,30 @@ def product_seconds(name: str) -> float:
     return min(median_seconds(partial(torch.nn.functional.linear, a, a), 0.05) for _ in range(2))
 
 
+def training_step(module: torch.nn.Module, name: str, memory_format: torch.memory_format) -> Callable[[Floats], Floats]:
+    """As in driver.cpp: cross-entropy and AdamW, on float32 weights."""
+    optimizer = torch.optim.AdamW(module.train().requires_grad_().parameters(), 1e-6, weight_decay=0, fused=True)
+
+    def step(values: Floats) -> Floats:
+        with torch.enable_grad(), torch.autocast("cpu", TYPES[name], enabled=name != "fp32"):
+            logits = module(torch.from_numpy(values).to(memory_format=memory_format))
+            loss = torch.nn.functional.cross_entropy(logits, torch.zeros(len(values), dtype=torch.long))
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        output: Floats = logits.detach().float().numpy()
+        return output
+
+    return step
+
+
 def open_model(workload: Workload, name: str, channels_last: bool, compiled: bool, layout: Layout) -> Peer:
     form = {"dtype": TYPES[name], "memory_format": torch.channels_last if channels_last else torch.preserve_format}
-    module = copy.deepcopy(workload.module).to(**form)
+    module = copy.deepcopy(workload.module).to(**form | ({"dtype": torch.float32} if workload.trains else {}))
     if compiled:
         module = torch.compile(module, dynamic=False, fullgraph=True)
+    if workload.trains:
+        return Peer(workload, layout, [training_step(module, name, form["memory_format"])])
 
     # Each of these steps would cost a small layer a microsecond, so only those that are needed run.
     def plain(values: Floats) -> Floats:
