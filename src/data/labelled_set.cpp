@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <set>
+#include <sstream>
 
 #include "core/check.h"
 #include "data/folders.h"
@@ -86,8 +87,27 @@ bool has_two_labels(const Examples& examples) {
 
 Examples read_folder(const fs::path& folder, bool within_split);
 
+/// The split that a word of the name suggests, as in "Training", "seg_test" or "validation_set".
+Split suggested_split(const fs::path& path) {
+  std::istringstream words(folded(path.filename().string()));
+  for (std::string word; words >> word;) {
+    if (word.ends_with("ing")) word.resize(word.size() - 3);
+    if (const Split split = split_named(word); split != Split::none) return split;
+  }
+  return Split::none;
+}
+
+/// Such names could be classes too, so they count only in a pair, and above class folders.
+bool suggest_splits(const std::vector<fs::path>& folders) {
+  const auto training = std::ranges::find(folders, Split::train, suggested_split);
+  const auto is_held_back = [](const fs::path& path) { return suggested_split(path) > Split::train; };
+  return training != folders.end() && std::ranges::any_of(folders, is_held_back) &&
+         !look_in(*training).folders.empty();
+}
+
 Examples read_subfolders(const std::vector<fs::path>& folders, bool within_split) {
-  const auto is_split = [](const fs::path& path) { return split_of(path) != Split::none; };
+  const auto kind_of = !within_split && suggest_splits(folders) ? suggested_split : split_of;
+  const auto is_split = [&](const fs::path& path) { return kind_of(path) != Split::none; };
   const auto split = std::ranges::find_if(folders, is_split);
   const auto other = std::ranges::find_if_not(folders, is_split);
   // Within a split, "train" beside other classes is the vehicle, as in CIFAR-100.
@@ -97,7 +117,7 @@ Examples read_subfolders(const std::vector<fs::path>& folders, bool within_split
          split->string(), other->string());
   }
   Examples examples;
-  for (const fs::path& folder : folders) append(examples, read_folder(folder, true), split_of(folder));
+  for (const fs::path& folder : folders) append(examples, read_folder(folder, true), kind_of(folder));
   return examples;
 }
 
@@ -123,10 +143,13 @@ LabelledSet number_classes(Examples examples) {
   std::ranges::sort(set.classes, naturally_before);
   for (Index i = 0; i < std::ssize(set.classes); ++i) numbers[set.classes[i]] = i;
   set.examples.reserve(examples.size());
+  // Test rows, which are often blank, must not decide how a model is trained.
+  const bool only_test =
+      std::ranges::count(examples, Split::test, &NamedExample::split) == std::ssize(examples);
   for (NamedExample& example : examples) {
     std::set<Index> labels;
     for (const std::string& label : example.labels) labels.insert(numbers[label]);
-    set.multi_label |= labels.size() != 1;
+    set.multi_label |= labels.size() != 1 && (example.split != Split::test || only_test);
     set.examples.push_back(
         {std::move(example.path), {labels.begin(), labels.end()}, example.split, std::move(example.image)});
   }

@@ -24,24 +24,27 @@ void absorb(Random& hash, std::span<const T> values) {
 }
 
 std::uint64_t hash_of_contents(const Example& example) {
+  if (!example.image) return fingerprint_of_file(example.path);
   Random hash{};
-  if (example.image) {
-    for (Index y = 0; y < example.image->size().height; ++y) absorb(hash, example.image->row(y));
-  } else {
-    const MappedFile file(example.path, example.path);
-    const Index size = file.size();
-    absorb(hash, std::span(file.map(0, size).get(), size));
-  }
+  for (Index y = 0; y < example.image->size().height; ++y) absorb(hash, example.image->row(y));
   return hash();
 }
 
 }  // namespace
 
-std::uint64_t fingerprint_of(const nn::Module& network, bool with_values) {
+std::uint64_t fingerprint_of_file(const std::filesystem::path& path) {
+  const MappedFile file(path, path);
+  const Index size = file.size();
+  Random hash{};
+  absorb(hash, std::span(file.map(0, size).get(), size));
+  return hash();
+}
+
+std::uint64_t fingerprint_of(const nn::Module& network) {
   Random hash{};
   for (const auto& [name, parameter] : network.parameters()) {
     absorb<Index>(hash, parameter.shape());
-    if (with_values) absorb<float>(hash, parameter.version()->load().values());
+    absorb<float>(hash, parameter.version()->load().values());
   }
   return hash();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 
 #include "foveal/nn/module.h"
 #include "train/dataset.h"
@@ -10,8 +11,10 @@
 
 namespace foveal {
 
-/// Of the parameters' shapes and, if asked, their values.
-std::uint64_t fingerprint_of(const nn::Module& network, bool with_values);
+std::uint64_t fingerprint_of_file(const std::filesystem::path& path);
+
+/// Of the shapes and values of its parameters.
+std::uint64_t fingerprint_of(const nn::Module& network);
 
 /// Of the images' names, labels, splits and bytes.
 std::uint64_t fingerprint_of(const Dataset& dataset);

@@ -224,6 +224,8 @@ def test_never_overwrites_unasked():
     assert "starts from" in train("-m", OUT, "--overwrite", status=1).stderr
     train("-m", "./missing", "--overwrite", status=1)
     assert contents(OUT) == before
+    train(*config(VIT), "--lr", 1e20, "--overwrite", status=1)
+    assert weights() == before["model.safetensors"]
 
     train(*config(VIT), "--epochs", 1, "--overwrite")
     assert weights() != before["model.safetensors"]
@@ -314,6 +316,7 @@ def test_resumes_a_state_of_format_version_1():
     make_data(train=6)
     OUT.mkdir()
     shutil.copyfile(ROOT / "tests/fixtures/train/version1.state", OUT / "training.state")
+    assert "cannot resume" in train("--resume", *config(VIT | {"heads": 4, "head_dim": 2}), status=1).stderr
     assert "Resuming at epoch 2, batch " in train("--resume", *config(VIT)).stderr
     train("--options", OUT / "options.json", out="straight")
     losses = [[row["train_loss"] for row in history(out)] for out in (OUT, Path("straight"))]

@@ -114,6 +114,20 @@ TEST_F(Data, TablesReadTheSameHoweverTheyWereSaved) {
   }
 }
 
+TEST_F(Data, SplitFoldersMayHaveLongerNames) {
+  touch({"a/Training/cat/1.jpg", "a/Training/dog/2.jpg", "a/seg_test/cat/3.jpg", "b/bullet_train/1.jpg",
+         "b/test_tube/2.jpg"});
+  const LabelledSet set = read_labelled_set(path() / "a");
+  EXPECT_EQ(set.classes, (Strings{"cat", "dog"}));
+  EXPECT_EQ(select_split(set, Split::test).classes, Strings{"cat"});
+  EXPECT_EQ(read_labelled_set(path() / "b").classes, (Strings{"bullet_train", "test_tube"}));
+}
+
+TEST_F(Data, ABlankTestRowDoesNotMakeASetMultiLabel) {
+  EXPECT_FALSE(
+      read_labelled_set(write("t.csv", "path,labels,split\n1.jpg,a,train\n2.jpg,,test\n")).multi_label);
+}
+
 TEST_F(Data, TablesFindTheirImagesAndSplits) {
   touch({"train/1.jpg", "images/2.jpg"});
   EXPECT_EQ(listed(read_labelled_set(write("train.csv", "1.jpg,7\n"))), Strings{"train/1.jpg=7"});

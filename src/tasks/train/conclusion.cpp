@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/check.h"
+#include "data/names.h"
 #include "foveal/model.h"
 #include "tasks/examples.h"
 #include "tasks/train/session.h"
@@ -16,9 +17,15 @@ namespace {
 /// With the dataset's numbers for their labels. What the model has no class for is reported and left out.
 std::vector<Example> test_examples(const Session& session, const LabelledSet& set) {
   LabelledSet test = select_split(set, Split::test);
-  std::map<std::string_view, Index> known;
-  for (const std::string& name : session.dataset.classes()) known.emplace(name, std::ssize(known));
+  std::map<std::string, Index> known;
+  std::map<std::string, Index> loosely;
+  for (const std::string& name : session.dataset.classes()) {
+    loosely.emplace(folded(name), std::ssize(known));
+    known.emplace(name, std::ssize(known));
+  }
   for (const std::string& name : test.classes) {
+    if (const auto alike = loosely.find(folded(name)); alike != loosely.end())
+      known.emplace(name, alike->second);
     if (!known.contains(name))
       session.observer.on_message(
           fmt::format(R"(The test leaves out "{}", which has no training image.)", name));
@@ -28,7 +35,7 @@ std::vector<Example> test_examples(const Session& session, const LabelledSet& se
     example.renumber([&](Index label) { return known.at(test.classes[label]); });
   }
   if (!set.multi_label)
-    std::erase_if(test.examples, [](const Example& example) { return example.labels.empty(); });
+    std::erase_if(test.examples, [](const Example& example) { return example.labels.size() != 1; });
   return std::move(test.examples);
 }
 

@@ -65,7 +65,11 @@ Metrics Session::measure(const Tensor& logits, std::span<const Index> images) co
   return metrics;
 }
 
-void Session::save_model() const { save_checkpoint(checkpoint, folder.path()); }
+void Session::save_model() const {
+  // An earlier run's model stays until there is one to replace it.
+  if (state.kept() == nullptr) folder.remove_results();
+  save_checkpoint(checkpoint, folder.path());
+}
 
 void Session::next_stage() {
   state.position = {.stage = state.position.stage + 1};

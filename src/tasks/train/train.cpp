@@ -18,7 +18,10 @@ namespace fs = std::filesystem;
 
 /// Options from `fallback` where there are none. A model and a config each take the other's place.
 TrainOptions overlay(TrainOptions options, TrainOptions fallback) {
-  if (options.model || options.config) fallback.model = fallback.config = std::nullopt;
+  if (options.model || options.config) {
+    fallback.model.reset();
+    fallback.config.reset();
+  }
   fill_absent(options, fallback);
   return options;
 }
@@ -131,9 +134,7 @@ void announce_resuming(const Session& session) {
 TrainResult see_through(Session& session, const LabelledSet& set, const fs::path& data) {
   const OutputFolder& folder = session.folder;
   folder.remove_unfinished_files();
-  // An old model goes only once the new run can be resumed.
   folder.save_state(session.state);
-  if (session.state.history.empty() && session.state.trainer.empty()) folder.remove_results();
   try {
     while (!session.is_over())
       (session.stage().kind == Stage::Kind::probe ? run_probe : run_descent)(session);
@@ -163,7 +164,8 @@ TrainResult start(const fs::path& data, const fs::path& output, TrainOptions opt
   const LabelledSet set = read_labelled_set(data);
   const Options engine{*options.precision, options.threads, options.device};
   Checkpoint source = open_source(options, engine, observer);
-  const std::uint64_t model_fingerprint = fingerprint_of(*source.network, options.model.has_value());
+  const std::uint64_t model_fingerprint =
+      options.model ? fingerprint_of(*source.network) : fingerprint_of_file(*options.config);
   check(!earlier || earlier->model_fingerprint == model_fingerprint,
         "{}: this run did not start from the model that {} is now, so it cannot resume", output.string(),
         options.model ? *options.model : *options.config);
