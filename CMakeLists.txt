@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(foveal VERSION 0.1.0 LANGUAGES CXX)
 
 option(FOVEAL_ENGINE_ONLY "Build only the engine, which needs no image codec and no network library" OFF)
+option(FOVEAL_CUDA "Build the back end for NVIDIA GPUs, which needs the CUDA toolkit and cuDNN" OFF)
 option(FOVEAL_TESTS "Build the tests and examples" OFF)
 option(FOVEAL_WERROR "Treat warnings as errors" OFF)
 
@@ -18,6 +19,9 @@ include(cmake/InstructionSets.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+if(FOVEAL_CUDA)
+  include(cmake/Cuda.cmake)
+endif()
 
 # Each layer depends only on those before it.
 add_subdirectory(src/core)
@@ -51,4 +55,7 @@ if(FOVEAL_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(examples)
+  if(FOVEAL_CUDA)
+    add_subdirectory(bench/gpu)
+  endif()
 endif()

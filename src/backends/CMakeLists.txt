@@ -11,3 +11,8 @@ foveal_add_layer(cpu
 foveal_add_vector_sources(foveal_cpu cpu/simd/routines.cpp)
 
 foveal_add_layer(backends SOURCES select.cpp USES foveal_cpu)
+
+if(FOVEAL_CUDA)
+  add_subdirectory(cuda)
+  target_link_libraries(foveal_backends PUBLIC foveal_cuda)
+endif()

@@ -8,13 +8,32 @@
 #include "core/check.h"
 #include "core/isa.h"
 
+#ifdef FOVEAL_CUDA
+#include "backends/cuda/backend.h"
+#include "backends/cuda/self_check.h"
+#endif
+
 namespace foveal {
+namespace {
+
+std::shared_ptr<Backend> make_backend(const Options& options, Isa isa,
+                                      const std::shared_ptr<ThreadPool>& pool) {
+  if (options.device == Device::cpu) return cpu::make_backend(isa, options.precision, pool);
+#ifdef FOVEAL_CUDA
+  std::shared_ptr<Backend> gpu = cuda::make_backend(options.precision, pool);
+  cuda::check_against_cpu(gpu, cpu::make_backend(isa, 32, pool), options.precision);
+  return gpu;
+#else
+  fail("this build of Foveal has no CUDA back end; docs/cuda.md says how to build one");
+#endif
+}
+
+}  // namespace
 
 std::shared_ptr<ConstantStore> select_backend(const Options& options) {
   check(options.precision != 8, "precision 8 is not available yet; use 16 or 32");
   check(options.precision == 16 || options.precision == 32, "precision must be 16 or 32, got {}",
         options.precision);
-  check(options.device == Device::cpu, "this build of Foveal has no CUDA back end");
   const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(options.threads);
   const Isa isa = default_isa();
 
@@ -23,8 +42,7 @@ std::shared_ptr<ConstantStore> select_backend(const Options& options) {
   const std::scoped_lock lock(mutex);
   auto& known = stores[{options.device, isa, options.precision, pool->size()}];
   std::shared_ptr<ConstantStore> store = known.lock();
-  if (!store)
-    known = store = std::make_shared<ConstantStore>(cpu::make_backend(isa, options.precision, pool));
+  if (!store) known = store = std::make_shared<ConstantStore>(make_backend(options, isa, pool));
   return store;
 }
 

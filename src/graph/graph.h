@@ -13,6 +13,9 @@ namespace foveal {
 using NodeId = int;
 inline constexpr NodeId kNoNode = -1;
 
+/// The format of a value's elements. Only a back end's lower() chooses another than float32.
+enum class Storage { float32, float16 };
+
 struct Node {
   Op op;
   std::vector<NodeId> inputs;
@@ -23,6 +26,7 @@ struct Node {
   bool constant = false;
   /// Where an op::Constant gets its values.
   std::shared_ptr<const Parameter::Version> source;
+  Storage storage = Storage::float32;
 
   /// The op's attributes, or null if it is of another kind.
   template <class Kind>

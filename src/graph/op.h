@@ -232,6 +232,16 @@ struct PackWeight {
   auto operator<=>(const PackWeight&) const = default;
 };
 
+/// Pads a feature map with zeros and makes each block × block square of it one pixel, whose channels are
+/// (channel, row, column) and then zeros. Only the back end that asked for it has a kernel for it.
+struct SpaceToDepth {
+  Index block = 1;
+  Index padding = 0;
+  /// Whether the input is [batch, channels, height, width].
+  bool channels_first = false;
+  auto operator<=>(const SpaceToDepth&) const = default;
+};
+
 }  // namespace foveal::op
 
 namespace foveal {
@@ -241,6 +251,6 @@ using Op =
                  op::Concat, op::Unary, op::Arithmetic, op::Sum, op::Softmax, op::LayerNorm, op::Attention,
                  op::Pool, op::Product, op::BatchNorm, op::DropMask, op::Reverse, op::Spread,
                  op::UnaryGradient, op::LayerNormGradient, op::BatchNormGradient, op::AttentionGradient,
-                 op::PoolGradient, op::WeightGradient, op::Update, op::PackWeight>;
+                 op::PoolGradient, op::WeightGradient, op::Update, op::PackWeight, op::SpaceToDepth>;
 
 }  // namespace foveal

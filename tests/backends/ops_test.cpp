@@ -11,6 +11,12 @@
 #include "support/expect.h"
 #include "support/run_graph.h"
 
+#ifdef FOVEAL_CUDA
+#include "backends/cuda/backend.h"
+#include "backends/cuda/lower.h"
+#include "cuda/support.h"
+#endif
+
 namespace foveal::test {
 namespace {
 
@@ -19,6 +25,10 @@ struct Target {
   std::function<std::shared_ptr<Backend>(int threads)> make;
   /// For cases with a product. All others must be right to 32 bits.
   double tolerance;
+  /// Why this machine cannot run it, if so.
+  std::string obstacle;
+  /// The cases that it must refuse, for want of kernels.
+  bool (*refuses)(const Graph&) = [](const Graph&) { return false; };
 };
 
 std::ostream& operator<<(std::ostream& out, const Target& target) { return out << target.name; }
@@ -36,6 +46,21 @@ std::vector<Target> targets() {
           {fmt::format("{}_{}", name_of(isa), precision), make, precision == 32 ? kTolerance32 : 2e-3});
     }
   }
+#ifdef FOVEAL_CUDA
+  for (const int precision : {32, 16}) {
+    const double tolerance = precision == 32 ? kTolerance32 : 2e-3;
+    const auto on_gpu = [=](std::optional<int> candidate) {
+      return
+          [=](int threads) { return cuda::make_backend(precision, ThreadPool::shared(threads), candidate); };
+    };
+    all.push_back(
+        {fmt::format("cuda_{}", precision), on_gpu({}), tolerance, why_no_gpu(), cuda::needs_training});
+    all.push_back({fmt::format("cuda_libraries_{}", precision), on_gpu(0), tolerance, why_no_gpu(),
+                   cuda::needs_training});
+    all.push_back({fmt::format("cuda_on_host_{}", precision), [=](int) { return cuda_on_host(precision); },
+                   tolerance, "", cuda::needs_training});
+  }
+#endif
   return all;
 }
 
@@ -67,9 +92,17 @@ void expect_outputs(const std::vector<Tensor>& actual, const std::vector<Tensor>
 
 class Ops : public ::testing::TestWithParam<Target> {
  protected:
+  void SetUp() override {
+    if (!GetParam().obstacle.empty()) GTEST_SKIP() << GetParam().obstacle;
+  }
+
   static void compare_with_reference(bool passes) {
     const auto store = std::make_shared<ConstantStore>(GetParam().make(2));
     for (const Case& test : cases()) {
+      if (GetParam().refuses(test.graph)) {
+        EXPECT_THAT([&] { Plan(test.graph, store); }, fails_with("not available"));
+        continue;
+      }
       const Plan plan(passes ? optimize(test.graph, store->backend().fusions()) : test.graph, store);
       const double tolerance = has_product(test.graph) ? GetParam().tolerance : kTolerance32;
       const std::vector<Tensor> inputs = random_inputs(test.graph);
@@ -89,6 +122,7 @@ TEST_P(Ops, GiveTheSameBitsWithAnyThreadCount) {
   const auto one = GetParam().make(1);
   const auto five = GetParam().make(5);
   for (const Case& test : cases()) {
+    if (GetParam().refuses(test.graph)) continue;
     const Graph graph = optimize(test.graph, one->fusions());
     const std::vector<Tensor> inputs = random_inputs(graph);
     expect_outputs(run(graph, five, inputs), run(graph, one, inputs), 0, test);

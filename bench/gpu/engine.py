@@ -1,0 +1,46 @@
+"""Runs Foveal's CUDA back end on the weights of a PyTorch model, through engine.cpp."""
+
+import ctypes
+from pathlib import Path
+
+import torch
+
+_LIBRARY = ctypes.CDLL(str(Path(__file__).with_name("libgpu_bench.so")))
+_Values = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
+
+
+def _call(name: str, *arguments: object) -> None:
+    function = _LIBRARY[name]
+    function.restype = ctypes.c_char_p
+    if message := function(*arguments):
+        raise RuntimeError(message.decode())
+
+
+def _address(tensor: torch.Tensor) -> ctypes.c_void_p:
+    return ctypes.c_void_p(tensor.data_ptr())
+
+
+class Engine:
+    """Takes and fills contiguous float32 tensors in host memory."""
+
+    def __init__(self, name: str, model: torch.nn.Module, precision: int) -> None:
+        state = {key: value.float().cpu().contiguous() for key, value in model.state_dict().items()}
+
+        def values(path: bytes, count: int) -> int | None:
+            tensor = state.get(path.decode())
+            return tensor.data_ptr() if tensor is not None and tensor.numel() == count else None
+
+        self._session = ctypes.c_void_p()
+        _call("bench_open", name.encode(), precision, _Values(values), ctypes.byref(self._session))
+
+    def close(self) -> None:
+        _call("bench_close", self._session)
+
+    def run(self, pixels: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
+        batch, count = ctypes.c_int64(len(pixels)), ctypes.c_int64(output.numel())
+        _call("bench_run", self._session, batch, _address(pixels), _address(output), count)
+        return output
+
+    def replay(self, pixels: torch.Tensor) -> None:
+        """Runs on the pixels of the first such call, which stay on the GPU, as does the result."""
+        _call("bench_replay", self._session, ctypes.c_int64(len(pixels)), _address(pixels))

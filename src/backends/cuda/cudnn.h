@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/geometry.h"
+#include "runtime/backend.h"
+
+namespace foveal::cuda {
+
+/// relu(x ∗ weight + residual + bias), or a part of it, with all tensors in one storage. Sums are float,
+/// never TF32.
+struct Convolution {
+  Sliding sizes;
+  Storage storage;
+  bool bias = false;
+  bool residual = false;
+  bool relu = false;
+};
+
+/// Up to `most` of cuDNN's engines, the most promising first, as kernels that take an op::Product's inputs.
+std::vector<Kernel> cudnn_kernels(const Convolution& convolution, int most);
+
+/// cuDNN's fused attention, from float16 to float16, if it has one for these sizes.
+std::vector<Kernel> cudnn_attention(const AttentionSizes& sizes);
+
+}  // namespace foveal::cuda

@@ -1,0 +1,77 @@
+#include "backends/cuda/device.h"
+
+#include "core/check.h"
+
+namespace foveal::cuda {
+namespace {
+
+constexpr std::size_t kMiB = 1 << 20;
+
+Gpu find_gpu() {
+  int driver = 0;
+  FOVEAL_CUDA_CALL(cudaDriverGetVersion, &driver);
+  check(driver != 0, "no NVIDIA driver is installed, so there is no GPU to run on; use the CPU instead");
+  check(driver / 1000 >= CUDART_VERSION / 1000,
+        "the NVIDIA driver supports CUDA {}.{}, but this build of Foveal needs CUDA {}; update the driver",
+        driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  check(status != cudaErrorNoDevice, "no NVIDIA GPU is visible; see nvidia-smi and CUDA_VISIBLE_DEVICES");
+  check_status(status, "cudaGetDeviceCount");
+
+  cudaDeviceProp properties{};
+  FOVEAL_CUDA_CALL(cudaGetDeviceProperties, &properties, 0);
+  const std::string name = properties.name;
+  check(properties.major >= 8, "the {} has compute capability {}.{}, but Foveal needs 8.0 or later", name,
+        properties.major, properties.minor);
+  return {name, properties.multiProcessorCount, properties.major >= 9};
+}
+
+Buffer own(void* memory, cudaError_t (*release)(void*)) {
+  return {static_cast<std::byte*>(memory), [release](std::byte* address) {
+            const std::scoped_lock lock(recording_mutex());
+            release(address);
+          }};
+}
+
+}  // namespace
+
+void check_status(cudaError_t status, const char* call) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or a library would later take this error for its own.
+  fail("CUDA: {} failed: {}", call, cudaGetErrorString(status));
+}
+
+const Gpu& gpu() {
+  static const Gpu found = find_gpu();
+  return found;
+}
+
+Buffer allocate_device(std::size_t bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    std::size_t free = 0;
+    std::size_t total = 0;
+    FOVEAL_CUDA_CALL(cudaMemGetInfo, &free, &total);
+    fail("the {} is out of memory: {} MiB more are needed, and {} of {} MiB are free; try a smaller batch",
+         gpu().name, (bytes + kMiB - 1) / kMiB, free / kMiB, total / kMiB);
+  }
+  check_status(status, "cudaMalloc");
+  return own(memory, cudaFree);
+}
+
+Buffer allocate_pinned(std::size_t bytes) {
+  void* memory = nullptr;
+  FOVEAL_CUDA_CALL(cudaMallocHost, &memory, bytes);
+  return own(memory, cudaFreeHost);
+}
+
+std::recursive_mutex& recording_mutex() {
+  static std::recursive_mutex mutex;
+  return mutex;
+}
+
+}  // namespace foveal::cuda

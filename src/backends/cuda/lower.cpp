@@ -1,0 +1,208 @@
+#include "backends/cuda/lower.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "backends/cuda/kernels/elements.h"
+#include "core/arithmetic.h"
+#include "core/check.h"
+#include "graph/geometry.h"
+#include "ops/ops.h"
+#include "passes/rewrite.h"
+
+namespace foveal::cuda {
+namespace {
+
+using op::Product;
+
+template <class... Kinds>
+bool is_any(const Node& node) {
+  return (std::holds_alternative<Kinds>(node.op) || ...);
+}
+
+void split_input_gate(Node& product) {
+  const Value x = value_of(product.inputs[Product::x]);
+  const Value gate = value_of(std::exchange(product.inputs[Product::input_gate], kNoNode));
+  product.inputs[Product::x] = id_of(emit(op::Arithmetic{op::Arithmetic::multiply}, {x, gate}, x.shape()));
+}
+
+/// Moves a convolution's stride into its channels, and pads those to whole vectors for the tensor cores. A
+/// 7×7 stem of stride 2 becomes 4×4 over 16 channels, and a patch embedding becomes a plain matrix product.
+void deepen(Node& product) {
+  Product::Window& window = *std::get<Product>(product.op).window;
+  Value x = value_of(product.inputs[Product::x]);
+  const Index block = window.stride;
+  if (x.size(3) % kVector == 0 || window.groups != 1 || window == Product::Window{} ||
+      block > std::min(window.kernel_height, window.kernel_width)) {
+    return;
+  }
+  const Index height = divide_up(window.kernel_height, block);
+  const Index width = divide_up(window.kernel_width, block);
+  const Index channels = round_up(x.size(3) * block * block, kVector);
+
+  const auto* permute = node_of(x).as<op::Permute>();
+  const bool channels_first = permute != nullptr && permute->order == std::vector{0, 2, 3, 1};
+  if (channels_first) x = value_of(node_of(x).inputs[0]);
+  const Shape& out = product.shape;
+  product.inputs[Product::x] = id_of(emit(op::SpaceToDepth{block, window.padding, channels_first}, {x},
+                                          {out[0], out[1] + height - 1, out[2] + width - 1, channels}));
+  product.inputs[Product::weight] =
+      id_of(emit(op::SpaceToDepth{block}, {value_of(product.inputs[Product::weight])},
+                 {out[3], height, width, channels}));
+  window = {height, width};
+}
+
+/// For each node, whether its scale is up to the caller: an input other than images reaches it through no
+/// layer or norm.
+std::vector<bool> find_raw_values(const Graph& graph) {
+  std::vector<bool> raw;
+  for (const Node& node : graph.nodes) {
+    const bool sets_scale = is_any<Product, op::LayerNorm, op::Softmax>(node);
+    raw.push_back((node.as<op::Input>() && node.shape.size() != 4) ||
+                  (!sets_scale && std::ranges::any_of(node.inputs, [&](NodeId id) { return raw[id]; })));
+  }
+  return raw;
+}
+
+/// Brings each row of a linear layer's input into float16's range, and scales the sums back.
+Value scale_rows(const Node& product) {
+  const Value x = value_of(product.inputs[Product::x]);
+  const Value scale = sum_over(x, {x.rank() - 1}, true, Function::abs) + 1e-30F;
+  Value y = linear(x / scale, value_of(product.inputs[Product::weight])) * scale;
+  for (const int slot : {Product::bias, Product::residual}) {
+    if (product.has(slot)) y = y + value_of(product.inputs[slot]);
+  }
+  return y.apply(product.as<Product>()->activation);
+}
+
+/// Merges a linear layer with a pointwise convolution before it that only widens its input, as at the start
+/// of an SE gate. That saves a kernel, and never adds arithmetic.
+void absorb_widening(Node& second) {
+  const Node* first = &node_of(value_of(second.inputs[Product::x]));
+  Shape shape = first->shape;
+  if (first->as<op::View>() != nullptr) first = &node_of(value_of(first->inputs[0]));
+  const auto* product = first->as<Product>();
+  const auto is_constant = [](const Node& node, int slot) {
+    return node.has(slot) && node_of(value_of(node.inputs[slot])).constant;
+  };
+  if (product == nullptr || *product != Product{.window = Product::Window{}} ||
+      first->has(Product::residual) || first->has(Product::output_gate) ||
+      first->shape.back() != shape.back() || !is_constant(*first, Product::weight) ||
+      !is_constant(*first, Product::bias) || !is_constant(second, Product::weight)) {
+    return;
+  }
+  const Value x = value_of(first->inputs[Product::x]);
+  if (x.size(-1) >= shape.back()) return;
+
+  const Value inner = value_of(first->inputs[Product::weight]).reshape({shape.back(), -1});
+  const Value outer = value_of(second.inputs[Product::weight]);
+  Value bias = linear(value_of(first->inputs[Product::bias]), outer);
+  if (second.has(Product::bias)) bias = bias + value_of(second.inputs[Product::bias]);
+  shape.back() = x.size(-1);
+  second.inputs[Product::x] = id_of(x.reshape(shape));
+  second.inputs[Product::weight] = id_of(linear(outer, inner.permute({1, 0})));
+  second.inputs[Product::bias] = id_of(bias);
+}
+
+bool is_convolution(const Node& node) { return node.as<Product>() != nullptr && node.as<Product>()->window; }
+
+/// Whether the tensor cores read this input.
+bool is_operand(const Node& node, int slot) {
+  return node.as<op::Attention>() || (node.as<Product>() && (slot == Product::x || slot == Product::weight));
+}
+
+bool only_moves(const Node& node) { return is_any<op::View, op::Slice, op::Permute, op::Concat>(node); }
+
+/// The nodes that write float16: those that are read as operands alone, and convolutions' feature maps.
+std::vector<bool> choose_halves(const Graph& graph) {
+  std::vector<bool> read_otherwise(graph.size());
+  std::vector<bool> convolved(graph.size());
+  std::vector<bool> exported(graph.size());
+  for (const NodeId id : graph.outputs) exported[id] = true;
+
+  std::vector<bool> halves(graph.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph[id];
+    if (node.constant || node.as<op::Input>()) continue;
+    const bool view = node.as<op::View>() != nullptr;
+    for (int slot = 0; slot < std::ssize(node.inputs); ++slot) {
+      if (!node.has(slot)) continue;
+      const NodeId input = node.inputs[slot];
+      if (only_moves(node) ? read_otherwise[id] || exported[id] : !is_operand(node, slot))
+        read_otherwise[input] = true;
+      if (view ? convolved[id] : is_convolution(node) && slot == Product::x) convolved[input] = true;
+      if (view && exported[id]) exported[input] = true;
+    }
+    const bool feature_map = convolved[id] || (is_convolution(node) && count_between(node.shape, 1, 3) > 1);
+    halves[id] = !exported[id] && (feature_map || !read_otherwise[id]);
+  }
+  return halves;
+}
+
+Graph store_halves(const Graph& graph) {
+  const std::vector<bool> halves = choose_halves(graph);
+  Graph result;
+  const auto append = [&](Node node, Storage storage) {
+    node.storage = storage;
+    node.bytes = element_count(node.shape) * bytes_of(storage);
+    result.nodes.push_back(std::move(node));
+    return result.size() - 1;
+  };
+  std::map<std::pair<NodeId, Storage>, NodeId> copies;
+  const auto stored_as = [&](NodeId id, Storage storage) {
+    const Node& node = result[id];
+    if (node.storage == storage) return id;
+    const auto [copy, is_new] = copies.try_emplace({id, storage}, result.size());
+    const Op convert = node.constant ? Op{op::PackWeight{16}} : Op{op::Unary{}};
+    if (is_new)
+      append({.op = convert, .inputs = {id}, .shape = node.shape, .constant = node.constant}, storage);
+    return copy->second;
+  };
+
+  std::vector<NodeId> moved;
+  for (Node node : graph.nodes) {
+    Storage storage = halves[moved.size()] ? Storage::float16 : Storage::float32;
+    for (int slot = 0; slot < std::ssize(node.inputs); ++slot) {
+      if (!node.has(slot)) continue;
+      NodeId& input = node.inputs[slot];
+      input = moved[input];
+      if (!node.constant && is_operand(node, slot)) input = stored_as(input, Storage::float16);
+      if (node.as<Product>() && slot == Product::bias) input = stored_as(input, storage);
+      if (node.as<op::View>()) storage = result[input].storage;
+    }
+    moved.push_back(append(std::move(node), storage));
+  }
+  for (const NodeId id : graph.inputs) result.inputs.push_back(moved[id]);
+  for (const NodeId id : graph.outputs) result.outputs.push_back(moved[id]);
+  return result;
+}
+
+}  // namespace
+
+bool needs_training(const Graph& graph) {
+  return !std::ranges::all_of(graph.nodes, [](const Node& node) {
+    return is_any<op::Input, op::Constant, op::Broadcast, op::Unary, op::Arithmetic, op::Sum, op::Softmax,
+                  op::LayerNorm, op::Attention, op::Pool, Product>(node) ||
+           only_moves(node);
+  });
+}
+
+Graph lower(const Graph& graph, int precision) {
+  check(!needs_training(graph), "training on a GPU is not available yet; train on the CPU");
+  const std::vector<bool> raw = find_raw_values(graph);
+  const Graph reshaped = rewrite(graph, [&](Site& site) -> std::optional<Value> {
+    if (site.node.as<Product>() == nullptr) return std::nullopt;
+    if (!is_convolution(site.node)) {
+      if (precision == 16 && raw[graph[site.id].inputs[Product::x]]) return scale_rows(site.node);
+      absorb_widening(site.node);
+      return std::nullopt;
+    }
+    if (site.node.has(Product::input_gate)) split_input_gate(site.node);
+    deepen(site.node);
+    return std::nullopt;
+  });
+  return precision == 16 ? store_halves(reshaped) : reshaped;
+}
+
+}  // namespace foveal::cuda

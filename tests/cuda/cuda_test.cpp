@@ -1,0 +1,185 @@
+// What is particular to the CUDA back end. Its ops are in the table of tests/backends.
+
+#include <limits>
+#include <thread>
+
+#include "backends/cuda/backend.h"
+#include "backends/cuda/candidates.h"
+#include "backends/cuda/device.h"
+#include "backends/cuda/lower.h"
+#include "backends/cuda/self_check.h"
+#include "backends/reference/backend.h"
+#include "cuda/support.h"
+#include "foveal/nn/resnet.h"
+#include "foveal/nn/vision_transformer.h"
+#include "graph/geometry.h"
+#include "support/expect.h"
+#include "support/run_graph.h"
+
+namespace foveal::test {
+namespace {
+
+const nn::VitConfig kVit{{32}, 8, 64, 2, 2, 32, 128, 16};
+const nn::ResNetConfig kResNet{
+    .depths = {1, 2}, .widths = {64, 128}, .stem = {16}, .gates = nn::Gates::se, .classes = 10};
+
+Graph lowered(const nn::Module& model) {
+  const Graph graph = trace({{2, 3, 32, 32}}, [&](const Values& x) { return Values{model(x[0])}; });
+  return cuda::lower(optimize(graph, cuda::kFusions), 16);
+}
+
+TEST(Divisor, AgreesWithDivision) {
+  constexpr int kLargest = std::numeric_limits<int>::max();
+  for (const int divisor : {1, 2, 3, 7, 197, 4096, 12544, 1000003, (1 << 30) + 1, kLargest}) {
+    const int multiple = kLargest / divisor * divisor;
+    for (const int dividend : {0, 1, divisor - 1, divisor, 123456789, multiple - 1, multiple, kLargest}) {
+      const auto [quotient, remainder] = cuda::Divisor(divisor).divide(dividend);
+      EXPECT_EQ(quotient, dividend / divisor);
+      EXPECT_EQ(remainder, dividend % divisor);
+    }
+  }
+}
+
+TEST(Lowering, KeepsTheResidualStreamInFloatWithoutCopies) {
+  const Graph graph = lowered(nn::VisionTransformer(kVit));
+  int norms = 0;
+  for (const Node& node : graph.nodes) {
+    EXPECT_EQ(node.as<op::Unary>(), nullptr);
+    if (node.as<op::LayerNorm>() == nullptr) continue;
+    ++norms;
+    EXPECT_EQ(graph.input(node, 0).storage, Storage::float32);
+    EXPECT_EQ(node.storage, Storage::float16);
+  }
+  EXPECT_EQ(norms, 5);
+}
+
+TEST(Lowering, KeepsFeatureMapsInHalvesAndReadsPixelsOnce) {
+  const Graph graph = lowered(nn::ResNet(kResNet));
+  for (const Node& node : graph.nodes) {
+    if (node.constant || node.as<op::Input>() || node.shape.size() != 4 || node.shape[1] == 1) continue;
+    EXPECT_EQ(node.storage, Storage::float16);
+    EXPECT_EQ(node.as<op::Permute>(), nullptr);
+  }
+}
+
+TEST(SelfCheck, AcceptsRoundingButNoMore) {
+  EXPECT_NO_THROW(cuda::check_against_cpu(cuda_on_host(16), reference::make_backend(), 16));
+  EXPECT_NO_THROW(cuda::check_against_cpu(cuda_on_host(32), reference::make_backend(), 32));
+  EXPECT_THAT([] { cuda::check_against_cpu(cuda_on_host(16), reference::make_backend(), 32); },
+              fails_with("start-up check"));
+}
+
+TEST(NoGpu, IsAnErrorThatSaysWhy) {
+  if (why_no_gpu().empty()) GTEST_SKIP() << "there is a GPU";
+  EXPECT_THAT([] { describe_engine({.device = Device::cuda}); }, fails_with("NVIDIA"));
+  EXPECT_NO_THROW(describe_engine({}));
+}
+
+class OnGpu : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  }
+
+  /// Runs each way to compute the graph's first Product or Attention, whichever the tuner would pick.
+  static void expect_all_candidates_right(const std::vector<Shape>& shapes,
+                                          const std::function<Value(const Values&)>& layer) {
+    const Graph graph =
+        optimize(trace(shapes, [&](const Values& x) { return Values{layer(x)}; }), cuda::kFusions);
+    const std::vector<Tensor> inputs = random_inputs(graph);
+    const Tensor expected = run(graph, reference::make_backend(), inputs)[0];
+    for (const int precision : {32, 16}) {
+      const Graph low = cuda::lower(graph, precision);
+      const Node& first =
+          *std::ranges::find_if(low.nodes, [&](const Node& node) { return multiply_adds(low, node) > 0; });
+      int index = 0;
+      for (const cuda::Candidate& candidate : cuda::candidates_for(low, first, true)) {
+        const auto backend = cuda::make_backend(precision, ThreadPool::shared(1), index++);
+        EXPECT_TRUE(is_close(run(graph, backend, inputs)[0], expected, precision == 32 ? 1e-5 : 2e-3))
+            << candidate.name << " at " << precision << " bits on " << to_string(shapes[0]);
+      }
+    }
+  }
+};
+
+TEST_F(OnGpu, EveryCandidateComputesLinearLayers) {
+  const Parameter weight = Parameter::normal({136, 1000}, 0.03F);
+  const Parameter bias = Parameter::normal({136}, 1);
+  const Shape x{1, 1, 150, 1000};
+  expect_all_candidates_right({x, {1, 1, 150, 136}},
+                              [&](const Values& in) { return linear(in[0], weight, bias) + in[1]; });
+  // The second layer makes the first one write float16.
+  expect_all_candidates_right({x}, [&](const Values& in) {
+    return linear(linear(in[0], weight, bias).gelu(), Parameter::normal({8, 136}, 0.1F));
+  });
+  expect_all_candidates_right({{1, 1, 3, 72}, {24, 72}},
+                              [](const Values& in) { return linear(in[0], in[1].tanh()).silu(); });
+}
+
+TEST_F(OnGpu, EveryCandidateComputesConvolutions) {
+  const Parameter bias = Parameter::normal({72}, 1);
+  const auto conv = [&](Value x, Index kernel, const ConvOptions& options) {
+    return conv2d(x, Parameter::normal({72, x.size(1) / options.groups, kernel, kernel}, 0.05F), bias,
+                  options);
+  };
+  expect_all_candidates_right({{2, 3, 30, 23}},
+                              [&](const Values& in) { return conv(in[0], 7, {2, 3}).relu(); });
+  expect_all_candidates_right({{2, 64, 9, 7}}, [&](const Values& in) { return conv(in[0], 3, {2, 1, 2}); });
+  for (const Index kernel : {1, 3}) {
+    expect_all_candidates_right({{3, 72, 9, 7}}, [&](const Values& in) {
+      const Value x = in[0].tanh();
+      return (conv(x, kernel, {1, kernel / 2}) + x).relu();
+    });
+    expect_all_candidates_right({{3, 72, 9, 7}, {3, 72, 1, 1}}, [&](const Values& in) {
+      return (conv(in[0], kernel, {1, kernel / 2}) * in[1] + in[0]).relu();
+    });
+  }
+}
+
+TEST_F(OnGpu, EveryCandidateComputesAttention) {
+  expect_all_candidates_right({{3, 1, 70, 384}}, [](const Values& in) {
+    const auto part = [&](Index i) { return in[0].reshape({3, 70, 384}).slice(2, 128 * i, 128 * (i + 1)); };
+    return linear(attention(part(0), part(1), part(2), 2), Parameter::normal({8, 128}, 0.1F));
+  });
+}
+
+TEST_F(OnGpu, ModelsMatchTheCpuForCallersThatRunAndPlanAtOnce) {
+  const nn::VisionTransformer vit(kVit);
+  const nn::ResNet resnet(kResNet);
+  for (const nn::Module* model : std::initializer_list<const nn::Module*>{&vit, &resnet}) {
+    for (const int precision : {32, 16}) {
+      const Program program = model->compile({.precision = precision, .device = Device::cuda});
+      std::vector<std::jthread> callers;
+      for (int caller = 0; caller < 4; ++caller) {
+        callers.emplace_back([&, caller] {
+          for (int round = 0; round < 6; ++round) {
+            const Tensor pixels =
+                Tensor::normal({1 + caller % 2 * 40 + round / 4, 3, 32, 32}, 1, 10 * caller + round);
+            EXPECT_TRUE(is_close(program(pixels), (*model)(pixels), precision == 32 ? 1e-5 : 2e-3));
+          }
+        });
+      }
+    }
+  }
+}
+
+TEST_F(OnGpu, LargeTransfersArriveWhole) {
+  const Program twice([](Value x) { return x + x; }, {.threads = 4, .device = Device::cuda});
+  for (int round = 0; round < 3; ++round) {
+    const Tensor input = Tensor::normal({3, 400001}, 1, round);
+    Tensor expected = input.clone();
+    for (float& value : expected.values()) value *= 2;
+    EXPECT_TRUE(is_close(twice(input), expected, 0));
+  }
+}
+
+TEST_F(OnGpu, TooMuchIsRefusedAndTheGpuStaysUsable) {
+  const Program program([](Value x) { return x.relu(); }, {.device = Device::cuda});
+  EXPECT_THAT([] { cuda::allocate_device(std::size_t{1} << 42); },
+              fails_with("out of memory", "smaller batch"));
+  EXPECT_THAT([&] { program.prepare({1 << 16, 1 << 15}); }, fails_with("too large", "smaller batch"));
+  EXPECT_TRUE(is_close(program(Tensor({2}, {-1, 2})), Tensor({2}, {0, 2}), 0));
+}
+
+}  // namespace
+}  // namespace foveal::test
