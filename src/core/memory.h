@@ -11,4 +11,8 @@ inline constexpr std::size_t kAlignment = 256;
 /// Uninitialised host memory. Large blocks lie on huge pages where the system has them.
 std::shared_ptr<std::byte> allocate_host(std::size_t bytes);
 
+/// The same for values that come and go, aligned only to a cache line. The C library can then hand a freed
+/// block out again, where a stricter alignment makes it map and clear fresh pages every time.
+std::shared_ptr<std::byte> allocate_briefly(std::size_t bytes);
+
 }  // namespace foveal

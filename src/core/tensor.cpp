@@ -50,7 +50,7 @@ Tensor Tensor::filled(Shape shape, float value) {
 }
 
 Tensor Tensor::uninitialized(Shape shape) {
-  const auto memory = allocate_host(element_count(shape) * sizeof(float));
+  const auto memory = allocate_briefly(element_count(shape) * sizeof(float));
   return wrap(std::move(shape), std::reinterpret_pointer_cast<float>(memory));
 }
 

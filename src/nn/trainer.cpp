@@ -87,8 +87,10 @@ class Trainer::Implementation {
   }
 
   void write_back() {
-    for (std::size_t i = 0; i < live_.size(); ++i)
-      live_[i].parameter.assign([values = download(i, 0)] { return values; });
+    for (std::size_t i = 0; i < live_.size(); ++i) {
+      const Tensor values = download(i, 0);
+      live_[i].parameter.assign([values] { return values; });
+    }
   }
 
   StateDict state() const {

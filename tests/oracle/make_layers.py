@@ -15,7 +15,6 @@ import torch.nn.functional as F
 from stored_outputs import made_up, write_outputs
 from torch import Tensor
 
-
 # The parameters of the layer in hand, made on first use. Clear it between layers.
 PARAMETERS: dict[str, Tensor] = {}
 

@@ -11,7 +11,7 @@ enum class Pool {
   mean,    ///< The mean over patches or positions.
 };
 
-/// A backbone with an optional classifier. Calling it on pixels [batch, channels, height, width] gives logits.
+/// A backbone with an optional classifier. It maps pixels [batch, channels, height, width] to logits.
 class ImageModel : public Module {
  public:
   virtual Index channels() const = 0;
