@@ -14,7 +14,7 @@
 
 #define FOVEAL_CUBLASLT(function, ...) expect(FOVEAL_FUNCTION(library(), function)(__VA_ARGS__), #function)
 #define FOVEAL_SET(function, object, attribute, value) \
-  FOVEAL_CUBLASLT(function, (object).get(), attribute, &(value), sizeof(value))
+  FOVEAL_CUBLASLT(function, (object).get(), attribute, static_cast<const void*>(&(value)), sizeof(value))
 
 namespace foveal::cuda {
 namespace {

@@ -68,7 +68,7 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(Name name, cudnnBackendAttributeType_t type, const T* values, Index count) {
-    FOVEAL_CUDNN(cudnnBackendSetAttribute, get(), name, type, count, values);
+    FOVEAL_CUDNN(cudnnBackendSetAttribute, get(), name, type, count, static_cast<const void*>(values));
     return *this;
   }
   template <class T>
@@ -92,7 +92,8 @@ class Descriptor {
   std::vector<Descriptor> read(Name name, cudnnBackendDescriptorType_t type, Index most) const {
     std::vector<Descriptor> found;
     for (Index i = 0; i < most; ++i) found.emplace_back(type).parts_.push_back(*this);
-    found.erase(found.begin() + read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles_of(found).data(), most),
+    found.erase(found.begin() + read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                                     static_cast<void*>(handles_of(found).data()), most),
                 found.end());
     return found;
   }
@@ -186,6 +187,7 @@ std::vector<Descriptor> operations_of(const Convolution& c) {
   if (c.relu) terms.emplace_back();
 
   std::vector<Descriptor> results;
+  results.reserve(terms.size() + 1);
   for (Index i = 0; i < std::ssize(terms); ++i)
     results.push_back(tensor(kFirstVirtual + i, shape, c.storage));
   results.push_back(tensor(kResult, shape, c.storage));
