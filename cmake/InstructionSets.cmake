@@ -1,6 +1,8 @@
 # Vector code is written once with Highway and compiled once per instruction set; core/isa.h picks one at
 # run time. Highway is used as headers alone, through its static target.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+# The asan preset keeps only the address checks here. With the others, each file takes many minutes to compile.
+set(FOVEAL_VECTOR_FLAGS "" CACHE STRING "Further compiler flags for vector code, as a list")
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(FOVEAL_ISAS baseline avx2 avx512 avx512vnni)
@@ -29,7 +31,8 @@ function(foveal_add_vector_sources target)
     target_include_directories(${target}_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
     target_compile_definitions(${target}_${isa} PRIVATE FOVEAL_ISA=${isa} HWY_COMPILE_ONLY_STATIC)
     # Fused multiply-adds are always spelled out, so that a value never depends on which loop computed it.
-    target_compile_options(${target}_${isa} PRIVATE -O2 -ffp-contract=off -fno-math-errno ${FOVEAL_FLAGS_${isa}})
+    target_compile_options(${target}_${isa} PRIVATE -O2 -ffp-contract=off -fno-math-errno ${FOVEAL_FLAGS_${isa}}
+                                                    ${FOVEAL_VECTOR_FLAGS})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
   endforeach()
 endfunction()

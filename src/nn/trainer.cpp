@@ -88,7 +88,7 @@ class Trainer::Implementation {
 
   void write_back() {
     for (std::size_t i = 0; i < live_.size(); ++i) {
-      const Tensor values = download(i, 0);
+      Tensor values = download(i, 0);
       live_[i].parameter.assign([values] { return values; });
     }
   }
