@@ -79,6 +79,7 @@ TEST(Program, ServesSeveralThreadsAtOnce) {
   const auto model = std::move(small_models()[0]);
   const Program program = model->compile();
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int seed = 0; seed < 4; ++seed) {
     threads.emplace_back([&, seed] {
       const Tensor pixels = Tensor::normal({1 + seed % 2, 3, 64, 64}, 1, seed);

@@ -197,6 +197,7 @@ struct Training : Evaluation {
     const Index width = node.shape.back();
     const Index height = element_count(node.shape) / width;
     std::vector<Line> all;
+    all.reserve(rows ? height : width);
     for (Index i = 0; i < (rows ? height : width); ++i)
       all.push_back(rows ? Line{i * width, width, 1} : Line{i, height, width});
     return all;
