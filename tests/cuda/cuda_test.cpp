@@ -150,6 +150,7 @@ TEST_F(OnGpu, ModelsMatchTheCpuForCallersThatRunAndPlanAtOnce) {
     for (const int precision : {32, 16}) {
       const Program program = model->compile({.precision = precision, .device = Device::cuda});
       std::vector<std::jthread> callers;
+      callers.reserve(4);
       for (int caller = 0; caller < 4; ++caller) {
         callers.emplace_back([&, caller] {
           for (int round = 0; round < 6; ++round) {

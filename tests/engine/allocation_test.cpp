@@ -15,9 +15,12 @@ std::atomic<long> allocations = 0;
 }  // namespace
 
 // The engine's own buffers count too: each has a shared_ptr, whose control block comes from here.
-void* operator new(std::size_t bytes) {
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   ++allocations;
-  void* memory = std::malloc(bytes + 1);
+  return std::malloc(bytes + 1);
+}
+void* operator new(std::size_t bytes) {
+  void* memory = operator new(bytes, std::nothrow);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
