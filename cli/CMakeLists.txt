@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 add_executable(foveal_cli
   arguments.cpp bench.cpp console.cpp embed.cpp eval.cpp info.cpp layer_table.cpp main.cpp npy.cpp predict.cpp
   progress.cpp text.cpp train.cpp)

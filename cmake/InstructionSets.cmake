@@ -1,6 +1,5 @@
 # Vector code is written once with Highway and compiled once per instruction set; core/isa.h picks one at
 # run time. Highway is used as headers alone, through its static target.
-find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 # The asan preset keeps only the address checks here. With the others, each file takes many minutes to compile.
 set(FOVEAL_VECTOR_FLAGS "" CACHE STRING "Further compiler flags for vector code, as a list")
 

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # foveal_add_test(NAME SOURCES file... USES target...) makes the GoogleTest program NAME_test.
 function(foveal_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")

@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(VIPS REQUIRED IMPORTED_TARGET vips>=8.14)
-
 foveal_add_layer(image
   SOURCES augment.cpp decoder.cpp formats.cpp image.cpp libvips.cpp preprocess.cpp resampler.cpp samples.cpp
           taps.cpp

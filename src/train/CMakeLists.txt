@@ -1,7 +1,3 @@
-find_package(PNG REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0)
-
 foveal_add_layer(train
   SOURCES batches.cpp dataset.cpp fingerprint.cpp lbfgs.cpp metrics.cpp option_table.cpp output_folder.cpp
           probe.cpp recipes.cpp report.cpp report_confusion.cpp report_curves.cpp report_html.cpp run_state.cpp

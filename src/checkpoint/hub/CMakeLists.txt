@@ -1,6 +1,3 @@
-find_package(CURL 7.87 REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-
 foveal_add_layer(hub
   SOURCES ../repository.cpp cache.cpp client.cpp http.cpp hub_repository.cpp names.cpp settings.cpp sha256.cpp
   USES foveal_core CURL::libcurl OpenSSL::Crypto)
