@@ -53,7 +53,7 @@ Image decode_image(std::span<const std::byte> bytes);
 void preprocess(const Image& image, const Preprocessing& preprocessing, std::span<float> chw);
 
 /// Equals preprocess(read_image(path), ...), but resizes the rows as they are decoded, so that a large photo
-/// is never held whole. If it throws, `chw` is untouched.
+/// is never held whole. Only this follows `fast_decode`. If it throws, `chw` is untouched.
 void preprocess_file(const std::filesystem::path& path, const Preprocessing& preprocessing,
                      std::span<float> chw);
 

@@ -54,6 +54,8 @@ struct Preprocessing {
   Filter filter = Filter::bilinear;
   CropRounding crop_rounding = CropRounding::down;
   double rescale = 1.0 / 255;
+  /// Lets a large JPEG shrink by up to 8 while it decodes. Its pixels are then near Pillow's, but not equal.
+  bool fast_decode = false;
 
   /// The box that pictures are resized to.
   Size resize_box() const {

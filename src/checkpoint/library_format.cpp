@@ -67,6 +67,7 @@ void fold_added_gates(Network& network) {
 
 bool have_same_effect(Preprocessing a, Preprocessing b) {
   for (Preprocessing* preprocessing : {&a, &b}) {
+    preprocessing->fast_decode = false;
     preprocessing->box = preprocessing->resize_box();
     preprocessing->crop_fraction = 1;
   }

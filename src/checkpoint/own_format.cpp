@@ -127,7 +127,9 @@ void fields(Field& field, nn::ResNetConfig& config) {
 
 template <class Field>
 void fields(Field& field, Preprocessing& preprocessing) {
-  auto& [size, mean, deviation, fit, box, crop_fraction, filter, crop_rounding, rescale] = preprocessing;
+  // Fast decoding is the choice of a run, and is not saved.
+  auto& [size, mean, deviation, fit, box, crop_fraction, filter, crop_rounding, rescale, fast_decode] =
+      preprocessing;
   field.required("size", size);
   field("fit", fit, kFits);
   field("box", box);

@@ -7,6 +7,8 @@
 
 #include "core/check.h"
 #include "foveal/image.h"
+#include "image/jpeg.h"
+#include "image/libvips.h"
 #include "image/samples.h"
 
 namespace foveal {
@@ -22,6 +24,11 @@ const ImageFormat& format_of(std::string_view bytes) {
         "not an image in a supported format (JPEG, PNG, WebP, GIF, TIFF, BMP, HEIC, AVIF, JPEG XL, "
         "JPEG 2000, PGM, PPM)");
   return *format;
+}
+
+std::unique_ptr<RowReader> open_reader(std::string_view bytes) {
+  const ImageFormat& format = format_of(bytes);
+  return format.loader == nullptr ? open_jpeg(bytes) : std::make_unique<VipsReader>(bytes, format);
 }
 
 [[noreturn]] void fail_with_errno() { fail("{}", std::generic_category().message(errno)); }
@@ -50,8 +57,8 @@ std::string read_encoded(const std::filesystem::path& path) {
 
 }  // namespace
 
-Decoder::Decoder(std::string_view bytes) : reader_(bytes, format_of(bytes)) {
-  const StoredPicture& picture = reader_.picture();
+Decoder::Decoder(std::string_view bytes) : reader_(open_reader(bytes)) {
+  const StoredPicture& picture = reader_->picture();
   const Index colours = picture.cmyk ? 4 : channels();
   check(picture.bands <= colours + 1, "{} channels are not grey, RGB or CMYK", picture.bands);
   alpha_ = picture.bands > colours;
@@ -59,8 +66,8 @@ Decoder::Decoder(std::string_view bytes) : reader_(bytes, format_of(bytes)) {
 }
 
 const std::uint8_t* Decoder::next_row() {
-  const StoredPicture& picture = reader_.picture();
-  const std::uint8_t* row = reader_.next_row();
+  const StoredPicture& picture = reader_->picture();
+  const std::uint8_t* row = reader_->next_row();
   std::uint8_t* out = converted_.data();
   if (picture.sample_bytes == 2) {
     narrow_samples({reinterpret_cast<const std::uint16_t*>(row), converted_.size()}, picture.largest_sample,

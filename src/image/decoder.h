@@ -3,11 +3,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string_view>
 #include <vector>
 
-#include "image/libvips.h"
 #include "image/orientation.h"
+#include "image/reader.h"
 
 namespace foveal {
 
@@ -17,15 +18,17 @@ class Decoder {
   /// `bytes` must outlive the decoder.
   explicit Decoder(std::string_view bytes);
 
-  Size stored_size() const { return reader_.picture().size; }
-  Orientation orientation() const { return Orientation::from_exif(reader_.picture().exif_orientation); }
+  Size stored_size() const { return reader_->picture().size; }
+  Orientation orientation() const { return Orientation::from_exif(reader_->picture().exif_orientation); }
   /// 1 or 3.
-  Index channels() const { return reader_.picture().bands < 3 ? 1 : 3; }
+  Index channels() const { return reader_->picture().bands < 3 ? 1 : 3; }
+  /// As RowReader::shrink().
+  void shrink(Index factor) { reader_->shrink(factor); }
   /// Valid until the next call.
   const std::uint8_t* next_row();
 
  private:
-  VipsReader reader_;
+  std::unique_ptr<RowReader> reader_;
   bool alpha_;
   std::vector<std::uint8_t> converted_;
 };

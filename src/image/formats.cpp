@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr ImageFormat jpeg{"JPEG", "jpegload_source"};
+constexpr ImageFormat jpeg{"JPEG", nullptr};
 constexpr ImageFormat png{"PNG", "pngload_source"};
 constexpr ImageFormat gif{"GIF", "gifload_source"};
 constexpr ImageFormat webp{"WebP", "webpload_source"};

@@ -9,7 +9,7 @@ namespace foveal {
 /// never left to choose.
 struct ImageFormat {
   std::string_view name;
-  /// The libvips operation that reads it.
+  /// The libvips operation that reads it. Null for JPEG, which libjpeg reads.
   const char* loader;
   /// The libvips module that holds the loader, in builds that have modules.
   const char* module = nullptr;

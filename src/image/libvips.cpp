@@ -10,12 +10,10 @@
 #include <sstream>
 
 #include "core/check.h"
-#include "foveal/image.h"
 
 namespace foveal {
 namespace {
 
-/// libjpeg decodes up to this many rows at once.
 constexpr int strip_rows = 16;
 
 /// libvips collects the errors of all threads in one buffer. Calls into it share this lock; a thread that
@@ -77,9 +75,7 @@ struct ReleaseOperation {
 
 StoredPicture describe(VipsImage* image) {
   const Size size{image->Ysize, image->Xsize};
-  check(size.height * size.width <= max_image_pixels && std::max(size.height, size.width) <= max_image_side,
-        "{}x{} pixels is too large: the limits are {} megapixels, and {} pixels a side", size.width,
-        size.height, max_image_pixels / 1'000'000, max_image_side);
+  check_not_too_large(size);
   const bool lab = image->Type == VIPS_INTERPRETATION_LAB || image->Type == VIPS_INTERPRETATION_LABS ||
                    image->Coding != VIPS_CODING_NONE;
   check(!lab, "CIELAB colours are not supported; save the picture as RGB");
@@ -119,11 +115,10 @@ class VipsReader::Pipeline {
  public:
   explicit Pipeline(GType loader) : operation_(VIPS_OBJECT(g_object_new(loader, nullptr))) {}
 
-  /// A strict loader fails on warnings too. It is built directly, which keeps it out of libvips's cache.
-  bool open(std::string_view bytes, bool strict) {
+  /// The loader is built directly, which keeps it out of libvips's cache.
+  bool open(std::string_view bytes) {
     set_input(bytes);
-    g_object_set(operation_.get(), "access", VIPS_ACCESS_SEQUENTIAL, "fail_on",
-                 strict ? VIPS_FAIL_ON_WARNING : VIPS_FAIL_ON_ERROR, nullptr);
+    g_object_set(operation_.get(), "access", VIPS_ACCESS_SEQUENTIAL, "fail_on", VIPS_FAIL_ON_ERROR, nullptr);
     if (vips_object_build(operation_.get()) != 0) return false;
     // A loader without this flag (WebP's) is first copied to memory by worker threads, which hang after fork.
     VipsForeignLoad* load = VIPS_FOREIGN_LOAD(operation_.get());
@@ -141,10 +136,9 @@ class VipsReader::Pipeline {
   }
 
   /// Opens the file and reads its first rows.
-  bool replay(std::string_view bytes, bool strict, Index rows) {
-    bool readable = open(bytes, strict);
+  void replay(std::string_view bytes, Index rows) {
+    bool readable = open(bytes);
     for (Index y = 0; readable && y < rows; ++y) readable = row(y) != nullptr;
-    return readable;
   }
 
   VipsImage* image() const { return region_->im; }
@@ -166,13 +160,12 @@ class VipsReader::Pipeline {
 };
 
 VipsReader::VipsReader(std::string_view bytes, const ImageFormat& format)
-    : bytes_(bytes), format_(format), loader_(loader_type(format)), strict_(format.name == "JPEG") {
+    : bytes_(bytes), format_(format), loader_(loader_type(format)) {
   std::shared_lock lock(library_lock);
   pipeline_ = std::make_unique<Pipeline>(loader_);
-  if (!pipeline_->open(bytes, strict_)) {
+  if (!pipeline_->open(bytes)) {
     lock.unlock();
-    recover_or_fail();
-    lock.lock();
+    fail_with_cause();
   }
   try {
     picture_ = describe(pipeline_->image());
@@ -189,25 +182,15 @@ VipsReader::~VipsReader() {
 
 const std::uint8_t* VipsReader::next_row() {
   const Index y = rows_begun_++;
-  while (true) {
-    if (const std::shared_lock lock(library_lock); const std::uint8_t* row = pipeline_->row(y)) return row;
-    recover_or_fail();
-  }
+  if (const std::shared_lock lock(library_lock); const std::uint8_t* row = pipeline_->row(y)) return row;
+  fail_with_cause();
 }
 
-/// libjpeg only warns when a picture's data stops early, and paints the rest grey. It also warns of quirks
-/// that many sound files have. So a JPEG is read strictly, until its warning turns out to be a quirk.
-void VipsReader::recover_or_fail() {
+void VipsReader::fail_with_cause() {
   const std::unique_lock alone(library_lock);
-  const auto replay = [&] {
-    pipeline_ = std::make_unique<Pipeline>(loader_);
-    vips_error_clear();
-    return pipeline_->replay(bytes_, strict_, rows_begun_);
-  };
-  replay();
-  const bool quirk = strict_ && first_error().find("remature end") == std::string::npos;
-  strict_ = false;
-  if (quirk && replay()) return;
+  pipeline_ = std::make_unique<Pipeline>(loader_);
+  vips_error_clear();
+  pipeline_->replay(bytes_, rows_begun_);
   const std::string cause = first_error();
   pipeline_.reset();
   fail("{} {} file{}", rows_begun_ > 0 ? "truncated or damaged" : "damaged or unsupported", format_.name,

@@ -19,6 +19,8 @@ struct Picture {
   Index channels;
   Orientation orientation;
   RowSource next_row;
+  /// The stored size before any shrinking by the decoder, which rounds the proportions.
+  Size full_size = stored_size;
 };
 
 void check_preprocessing(const Preprocessing& preprocessing) {
@@ -59,6 +61,12 @@ Size resized_size(Size size, const Preprocessing& preprocessing) {
   return {scaled(size.height), scaled(size.width)};
 }
 
+/// A decoder's shrinking aliases, so it leaves some of the way to the filter.
+Index harmless_shrink(Size size, const Preprocessing& preprocessing) {
+  const Size resized = resized_size(size, preprocessing);
+  return std::min(2 * size.height / (3 * resized.height), 2 * size.width / (3 * resized.width));
+}
+
 /// The centre crop along one axis. A crop longer than the picture leaves a border.
 struct Crop {
   Range kept;
@@ -86,7 +94,7 @@ Resized resize(const Picture& picture, const Preprocessing& preprocessing) {
   static const Isa isa = default_isa();
   const Orientation orientation = picture.orientation;
   const Size size = orientation.turned(picture.stored_size);
-  const Size resized = resized_size(size, preprocessing);
+  const Size resized = resized_size(orientation.turned(picture.full_size), preprocessing);
   const Crop rows = centre_crop(resized.height, preprocessing.size.height, preprocessing.crop_rounding);
   const Crop columns = centre_crop(resized.width, preprocessing.size.width, preprocessing.crop_rounding);
 
@@ -174,12 +182,16 @@ Image fit_file(const std::filesystem::path& path, const Preprocessing& preproces
   check_preprocessing(preprocessing);
   Image fitted;
   decode_file(path, [&](Decoder& decoder) {
+    const Size full_size = decoder.stored_size();
+    if (preprocessing.fast_decode)
+      decoder.shrink(harmless_shrink(decoder.orientation().turned(full_size), preprocessing));
     Index rows_left = decoder.stored_size().height;
     const RowSource next_row = [&] {
       --rows_left;
       return decoder.next_row();
     };
-    fitted = fit({decoder.stored_size(), decoder.channels(), decoder.orientation(), next_row}, preprocessing);
+    fitted = fit({decoder.stored_size(), decoder.channels(), decoder.orientation(), next_row, full_size},
+                 preprocessing);
     // A file that is cut short below the crop is as damaged as any other.
     while (rows_left > 0) next_row();
   });

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "foveal/image.h"
+#include "image/exif.h"
 #include "image/stored.h"
 #include "support/expect.h"
 #include "support/temp_folder.h"
@@ -94,6 +95,36 @@ TEST(Decoding, AJpegWithQuirksIsReadButOneWithMissingDataIsNot) {
   EXPECT_EQ(rgb_checksum(decode(padded)), rgb_checksum(decode(sound)));
   const std::size_t scan = sound.find("\xFF\xDA");
   EXPECT_THAT(error_of(sound.substr(0, scan + 100) + "\xFF\xD9"), ::testing::HasSubstr("premature end"));
+}
+
+TEST(Decoding, ExifOrientationSurvivesEitherByteOrderAndAnyCut) {
+  using namespace std::string_literals;
+  const std::string big = "Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06"s;
+  const std::string little = "Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x08\0"s;
+  EXPECT_EQ(exif_orientation(big), 6);
+  EXPECT_EQ(exif_orientation(little), 8);
+  EXPECT_EQ(exif_orientation(big.substr(0, big.size() - 1) + '\x09'), std::nullopt);
+  for (std::size_t size = 0; size < big.size(); ++size)
+    EXPECT_EQ(exif_orientation(big.substr(0, size)), std::nullopt) << size;
+}
+
+TEST(Decoding, FastDecodingChangesOnlyLargeJpegsAndOnlyALittle) {
+  const auto mean_change = [](const fs::path& file, Index side) {
+    Preprocessing preprocessing{.size = {side, side}, .mean = {0}, .deviation = {1}, .rescale = 1};
+    std::vector<float> exact(side * side);
+    std::vector<float> fast(side * side);
+    preprocess_file(file, preprocessing, exact);
+    preprocessing.fast_decode = true;
+    preprocess_file(file, preprocessing, fast);
+    double total = 0;
+    for (Index i = 0; i < side * side; ++i) total += std::abs(fast[i] - exact[i]);
+    return total / static_cast<double>(side * side);
+  };
+  for (const char* name : {"rgb.jpg", "grey.jpg", "cmyk.jpg", "progressive.jpg", "turned-6.jpg"}) {
+    EXPECT_THAT(mean_change(formats / name, 6), ::testing::AllOf(::testing::Gt(0), ::testing::Lt(6))) << name;
+    EXPECT_EQ(mean_change(formats / name, 16), 0) << name;
+  }
+  EXPECT_EQ(mean_change(formats / "rgb.png", 6), 0);
 }
 
 TEST(Decoding, WorksAfterFork) {
