@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
@@ -25,6 +26,13 @@ int fork_generation() {
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
   return generation;
 }
+
+/// While a thread leads a team, its loops on the pool go to that team.
+struct Leadership {
+  const ThreadPool* pool = nullptr;
+  ThreadPool* team = nullptr;
+};
+thread_local Leadership leadership;
 
 /// Lets threads wait for a condition over atomics, and costs the signalling thread nothing while they spin.
 class Signal {
@@ -75,9 +83,17 @@ class ThreadPool::Crew {
 
   bool inherited() const { return generation_ != fork_generation(); }
 
+  bool busy() const { return busy_.load(std::memory_order_relaxed); }
+
+  /// The leader's own thread counts as one of the team, which starts the others at its first loop.
+  ThreadPool& team(int size, std::int64_t number) {
+    const std::scoped_lock lock(teams_mutex_);
+    return teams_.try_emplace({size, number}, size).first->second;
+  }
+
   /// False, with nothing done, if another loop is running.
   bool try_run(std::int64_t tasks, const void* context, Call call) {
-    if (busy_.load(std::memory_order_relaxed) || busy_.exchange(true)) return false;
+    if (busy() || busy_.exchange(true)) return false;
     const std::int64_t size = std::ssize(shares_);
     for (std::int64_t worker = 0; worker < size; ++worker) {
       shares_[worker].next.store(tasks * worker / size, std::memory_order_relaxed);
@@ -152,6 +168,8 @@ class ThreadPool::Crew {
   Signal opened_;
   Signal emptied_;
   std::vector<std::thread> threads_;
+  std::mutex teams_mutex_;
+  std::map<std::pair<int, std::int64_t>, ThreadPool> teams_;
 };
 
 ThreadPool::ThreadPool(int threads) : size_(threads) {
@@ -181,9 +199,39 @@ ThreadPool::Crew& ThreadPool::crew() {
   return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
+int ThreadPool::available() const {
+  if (leadership.pool == this) return leadership.team->available();
+  const Crew* current = crew_;
+  return current != nullptr && !current->inherited() && current->busy() ? 1 : size_;
+}
+
 void ThreadPool::run(std::int64_t tasks, const void* context, Call call) {
+  if (leadership.pool == this) return leadership.team->run(tasks, context, call);
   if (tasks > 1 && size_ > 1 && crew().try_run(tasks, context, call)) return;
   for (std::int64_t task = 0; task < tasks; ++task) call(context, task, 0);
+}
+
+void ThreadPool::run_in_teams(std::int64_t tasks, const void* context, Call call) {
+  if (available() < size_) return run(tasks, context, call);
+  const std::int64_t last_round = tasks % size_;
+  std::int64_t done = wants_teams(last_round) ? tasks - last_round : tasks;
+  run(done, context, call);
+  while (tasks - done > 1) {
+    // Teams that would leave many threads idle grow by one, and the tasks that lose theirs wait a round.
+    const std::int64_t left = tasks - done;
+    const auto members = static_cast<int>(size_ / left + (wants_teams(size_ / left * left) ? 1 : 0));
+    const std::int64_t teams = std::min<std::int64_t>(size_ / members, left);
+    if (teams == 1) break;
+    for_each(teams, [&](std::int64_t number, int worker) {
+      const struct Term {
+        Leadership before;
+        ~Term() { leadership = before; }
+      } term{std::exchange(leadership, {this, &crew().team(members, number)})};
+      call(context, done + number, worker);
+    });
+    done += teams;
+  }
+  for (; done < tasks; ++done) call(context, done, 0);
 }
 
 }  // namespace foveal

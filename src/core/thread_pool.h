@@ -28,16 +28,33 @@ class ThreadPool {
   /// If the pool is busy, as it is for a loop inside a loop, the caller does every task itself as worker 0.
   template <class Body>
   void for_each(std::int64_t tasks, const Body& body) {
-    run(tasks, &body, [](const void* context, std::int64_t task, int worker) {
-      (*static_cast<const Body*>(context))(task, worker);
-    });
+    run(tasks, &body, call_body<Body>);
   }
+
+  /// As for_each(), for long tasks with loops of their own. When the tasks that remain are too few for the
+  /// threads, each gets a team of them, which shares its loops. The pool keeps the teams for later calls.
+  template <class Body>
+  void for_each_in_teams(std::int64_t tasks, const Body& body) {
+    run_in_teams(tasks, &body, call_body<Body>);
+  }
+
+  /// Whether so many tasks are better off with a team each than with a thread each.
+  bool wants_teams(std::int64_t tasks) const { return 4 * tasks < 3 * size_; }
+
+  /// How many threads would share a loop that the caller started now.
+  int available() const;
 
  private:
   using Call = void (*)(const void* context, std::int64_t task, int worker);
   class Crew;
 
+  template <class Body>
+  static void call_body(const void* body, std::int64_t task, int worker) {
+    (*static_cast<const Body*>(body))(task, worker);
+  }
+
   void run(std::int64_t tasks, const void* context, Call call);
+  void run_in_teams(std::int64_t tasks, const void* context, Call call);
   Crew& crew();
 
   int size_;

@@ -17,9 +17,6 @@ namespace {
 constexpr Index kWindowPerCore = 16;
 constexpr Index kGpuBatch = 32;
 
-/// Sharing one image costs some efficiency, so it pays only if at least half of the cores would be idle.
-bool is_too_few(Index images, int cores) { return images <= cores / 2; }
-
 std::span<float> row_of(Tensor& tensor, Index row) {
   const Index width = tensor.size() / tensor.shape()[0];
   return tensor.values().subspan(row * width, width);
@@ -149,7 +146,8 @@ class WholeImages {
   bool has_whole_image() {
     const int cores = job_.pool.size();
     const bool starts_round = claimed_ % cores == 0;
-    return starts_round && !queue_.live() ? !is_too_few(queue_.count(cores), cores) : queue_.count(1) == 1;
+    return starts_round && !queue_.live() ? !job_.pool.wants_teams(queue_.count(cores))
+                                          : queue_.count(1) == 1;
   }
 
   void finish(Index slot) {
@@ -185,18 +183,21 @@ class WholeImages {
   bool abandoned_ = false;
 };
 
+/// For fewer images than there are cores.
+void run_few(const Job& job, std::vector<Input> inputs) {
+  const Shape shape = pixel_shape(job.preprocessing, 1);
+  Tensor pixels = Tensor::uninitialized(pixel_shape(job.preprocessing, std::ssize(inputs)));
+  Tensor outputs = Tensor::uninitialized({std::ssize(inputs), element_count(job.program.prepare(shape))});
+  job.read_all(inputs, pixels);
+  job.pool.for_each_in_teams(std::ssize(inputs), [&](Index i, int) {
+    if (inputs[i].error.empty()) job.program.run(shape, row_of(pixels, i), row_of(outputs, i));
+  });
+  for (Index i = 0; i < std::ssize(inputs); ++i) job.deliver(inputs[i], row_of(outputs, i));
+}
+
 void run_on_cpu(const Job& job, Queue& queue) {
   WholeImages(job, queue).run();
-
-  std::vector<Input> rest = queue.take_up_to(job.pool.size());
-  const Shape shape = pixel_shape(job.preprocessing, 1);
-  Tensor pixels = Tensor::uninitialized(pixel_shape(job.preprocessing, std::ssize(rest)));
-  Tensor output = Tensor::uninitialized(job.program.prepare(shape));
-  job.read_all(rest, pixels);
-  for (Index i = 0; i < std::ssize(rest); ++i) {
-    if (rest[i].error.empty()) job.program.run(shape, row_of(pixels, i), output.values());
-    job.deliver(rest[i], output.values());
-  }
+  run_few(job, queue.take_up_to(job.pool.size()));
 }
 
 /// Runs each batch while the cores decode the next. A short batch keeps its size, so one plan serves them
@@ -248,15 +249,9 @@ Tensor run_batch(const Program& program, const Options& options, const Tensor& p
   output_shape[0] = images;
   Tensor outputs = Tensor::uninitialized(std::move(output_shape));
   const Index size = element_count(shape);
-  const auto run = [&](Index i, int /*worker*/ = 0) {
+  ThreadPool::shared(options.threads)->for_each_in_teams(images, [&](Index i, int) {
     program.run(shape, pixels.values().subspan(i * size, size), row_of(outputs, i));
-  };
-
-  const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(options.threads);
-  const Index last_round = images % pool->size();
-  const Index whole = is_too_few(last_round, pool->size()) ? images - last_round : images;
-  pool->for_each(whole, run);
-  for (Index i = whole; i < images; ++i) run(i);
+  });
   return outputs;
 }
 

@@ -12,7 +12,7 @@
 //
 // On the CPU every run is of one image. A core that has an image to itself never waits for another core, and
 // decodes while the others compute, so whole images are handed out for as long as there are enough. The few
-// that are left over get all the cores, one after another.
+// that are left over get a team of cores each.
 
 namespace foveal {
 

@@ -35,6 +35,34 @@ TEST(ThreadPool, ServesNestedAndConcurrentLoops) {
   EXPECT_EQ(total, 40 * 4950);
 }
 
+/// How many threads each task of for_each_in_teams() gets.
+std::vector<int> team_sizes(ThreadPool& pool, Index tasks) {
+  std::vector<int> sizes(tasks);
+  pool.for_each_in_teams(tasks, [&](Index task, int) {
+    sizes[task] += pool.available();
+    EXPECT_EQ(sum_below(pool, 100), 4950);
+  });
+  return sizes;
+}
+
+TEST(ThreadPool, GivesTeamsToTasksThatAreTooFew) {
+  using ::testing::ElementsAre;
+  ThreadPool pool(8);
+  EXPECT_THAT(team_sizes(pool, 0), ElementsAre());
+  EXPECT_THAT(team_sizes(pool, 1), ElementsAre(8));
+  EXPECT_THAT(team_sizes(pool, 3), ElementsAre(2, 2, 2));
+  EXPECT_THAT(team_sizes(pool, 5), ElementsAre(2, 2, 2, 2, 8));
+  EXPECT_THAT(team_sizes(pool, 6), ElementsAre(1, 1, 1, 1, 1, 1));
+  EXPECT_THAT(team_sizes(pool, 10), ElementsAre(1, 1, 1, 1, 1, 1, 1, 1, 4, 4));
+}
+
+TEST(ThreadPool, DisbandsTeamsAfterAnError) {
+  ThreadPool pool(4);
+  const auto body = [&](Index, int) { pool.for_each(9, [](Index task, int) { check(task != 7, "seven"); }); };
+  EXPECT_THAT([&] { pool.for_each_in_teams(2, body); }, fails_with("seven"));
+  EXPECT_EQ(pool.available(), 4);
+}
+
 TEST(ThreadPool, RethrowsAndCarriesOn) {
   ThreadPool pool(3);
   const auto body = [](Index task, int) { check(task != 70, "task {}", task); };
