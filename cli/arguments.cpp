@@ -73,8 +73,10 @@ class CommandLine {
 
   void model_with_default(const std::string& fallback) {
     text("-m,--model", "MODEL", fmt::format("{}\n(default: {})", kModelHelp, fallback), arguments_.model);
-    app_.final_callback([&model = arguments_.model, fallback] {
-      if (model.empty()) model = fallback;
+    app_.final_callback([&arguments = arguments_, fallback] {
+      if (!arguments.model.empty()) return;
+      arguments.model = fallback;
+      arguments.load_options.refresh = false;  // The user asked for no revision, so any will do.
     });
   }
 
@@ -106,6 +108,11 @@ class CommandLine {
           });
   }
 
+  void fast_decode() {
+    app_.add_flag("--fast-decode", arguments_.load_options.fast_decode,
+                  "Let large JPEGs shrink as they decode, which changes results a little");
+  }
+
  private:
   CLI::App& app_;
   Arguments& arguments_;
@@ -121,6 +128,7 @@ void add_predict(CLI::App& program, Arguments& arguments) {
   line.number<Index>("--top", "Classes per image (default: 5)", arguments.top, 1, 1'000'000);
   line.choice("--format", "How to print the results (default: table)", arguments.format,
               {{"table", Format::table}, {"jsonl", Format::json}, {"csv", Format::csv}});
+  line.fast_decode();
   line.engine();
 }
 
@@ -136,6 +144,7 @@ void add_embed(CLI::App& program, Arguments& arguments) {
   line.choice("--pool", "The class token, or the mean of the patches\n(default: the model's own embedding)",
               arguments.embed.pool, {{"cls", nn::Pool::cls}, {"mean", nn::Pool::mean}});
   line.app().add_flag("--normalize", arguments.embed.normalize, "Scale each row to length 1");
+  line.fast_decode();
   line.engine();
 }
 
@@ -143,13 +152,18 @@ void add_eval(CLI::App& program, Arguments& arguments) {
   CommandLine line(program, arguments, "eval", run_eval, "Measure a classifier's accuracy",
                    "  foveal eval -m google/vit-base-patch16-224 imagenet/val\n"
                    "  foveal eval -m my-model labels.csv --format json\n"
-                   "  foveal eval -m my-model photos --report report.html");
+                   "  foveal eval -m my-model photos --report report.html\n"
+                   "  foveal eval -m facebook/dinov2-small photos --compare --precision 16");
   line.text("DATA", " ", "A folder of class folders or IDX files, or a table of paths and labels",
             arguments.data)
       ->required();
   line.text("-m,--model", "MODEL", kModelHelp, arguments.model)->required();
   line.text("--report", "FILE", "Also write an HTML page of each class's results and the worst mistakes",
             arguments.report);
+  line.app()
+      .add_flag("--compare", arguments.compare, "Instead, compare with 32 bits. The images need no labels.")
+      ->excludes("--report");
+  line.fast_decode();
   line.table_or_json();
   line.engine();
 }
@@ -207,6 +221,8 @@ void add_bench(CLI::App& program, Arguments& arguments) {
               {{"se", nn::Gates::se}, {"gct", nn::Gates::gct}});
   line.number<Index>("--batch", "Images per run (default: 1)", arguments.benchmark.batch, 1, 65536);
   line.app().add_flag("--train", arguments.benchmark.train, "Time a whole optimiser step");
+  line.app().add_flag("--profile", arguments.benchmark.profile,
+                      "Also time each op, against the processor's peak");
   line.number("--seconds", "How long to measure (default: 3)", arguments.benchmark.seconds, 0.0, 3600.0);
   line.table_or_json();
   line.engine();

@@ -31,6 +31,7 @@ struct Arguments {
   std::string data;
   std::string output;
   std::string report;
+  bool compare = false;
   Format format = Format::table;
   Index top = 5;
   EmbedOptions embed;

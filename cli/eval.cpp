@@ -8,6 +8,8 @@
 namespace foveal::cli {
 namespace {
 
+std::string percent(double fraction) { return fmt::format("{:.2f}%", 100 * fraction); }
+
 void print_json(const Model& model, const Evaluation& result) {
   std::string json =
       fmt::format(R"({{"model": {}, "split": "{}", "classes": {}, "images": {}, "failed": {}, )"
@@ -22,7 +24,6 @@ void print_json(const Model& model, const Evaluation& result) {
 }
 
 void print_table(const Model& model, const Evaluation& result) {
-  const auto percent = [](double fraction) { return fmt::format("{:.2f}%", 100 * fraction); };
   std::vector<std::pair<std::string_view, std::string>> fields{{"Model", model.name()},
                                                                {"Split", result.split},
                                                                {"Classes", std::to_string(result.classes)},
@@ -39,6 +40,32 @@ void print_table(const Model& model, const Evaluation& result) {
   print_fields(fields);
 }
 
+void print_json(const Model& model, const Comparison& result) {
+  print(fmt::format(
+      R"({{"model": {}, "precision": {}, "fast_decode": {}, "images": {}, "failed": {}, "same_top1": {}, )"
+      R"("mean_cosine": {}, "worst_cosine": {}, "worst_image": {}, "largest_difference": {}}})"
+      "\n",
+      json_string(model.name()), model.options().precision, model.preprocessing().fast_decode, result.images,
+      result.failed, result.same_top1 ? fmt::format("{}", *result.same_top1) : "null", result.mean_cosine,
+      result.worst_cosine, json_string(result.worst_image.string()), result.largest_difference));
+}
+
+void print_table(const Model& model, const Comparison& result) {
+  std::vector<std::pair<std::string_view, std::string>> fields{
+      {"Model", model.name()},
+      {"Compared", fmt::format("{} bits{} against 32 bits", model.options().precision,
+                               model.preprocessing().fast_decode ? " with --fast-decode" : "")},
+      {"Images", std::to_string(result.images)}};
+  if (result.same_top1) fields.emplace_back("Same top-1", percent(*result.same_top1));
+  fields.insert(
+      fields.end(),
+      {{"Mean cosine", fmt::format("{:.6f}", result.mean_cosine)},
+       {"Worst cosine", fmt::format("{:.6f} ({})", result.worst_cosine, result.worst_image.string())},
+       {"Largest difference", fmt::format("{:.3g} in the {}", result.largest_difference,
+                                          result.same_top1 ? "logits" : "embeddings")}});
+  print_fields(fields);
+}
+
 }  // namespace
 
 ExitStatus run_eval(const Arguments& arguments) {
@@ -48,8 +75,14 @@ ExitStatus run_eval(const Arguments& arguments) {
     tally.set_total(total);
     tally.add(input);
   };
-  const Evaluation result = evaluate(model, arguments.data, count, arguments.report);
-  (arguments.format == Format::json ? print_json : print_table)(model, result);
+  const auto show = [&](const auto& result) {
+    arguments.format == Format::json ? print_json(model, result) : print_table(model, result);
+  };
+  if (arguments.compare) {
+    show(compare_with_32_bits(model, arguments.data, count));
+  } else {
+    show(evaluate(model, arguments.data, count, arguments.report));
+  }
   return tally.finish();
 }
 

@@ -3,17 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <tuple>
 #include <vector>
 
+#include "columns.h"
 #include "text.h"
 
 namespace foveal::cli {
 namespace {
 
 using Layers = std::span<const nn::LayerSummary>;
-using Row = std::array<std::string, 5>;
 
 /// The first layer and those inside it.
 Layers first_tree(Layers layers) {
@@ -67,18 +66,7 @@ void add_rows(Layers family, std::vector<Row>& rows, std::size_t indent) {
 std::string layer_table(Layers layers) {
   std::vector<Row> rows{{"Layer", "Kind", "Output", "Parameters", "Multiply-adds"}};
   add_rows(layers, rows, 0);
-  std::array<std::size_t, std::tuple_size_v<Row>> widths{};
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const Row& row : rows) {
-    table += fmt::format("{:{}}  {:{}}  {:{}}  {:>{}}  {:>{}}", row[0], widths[0], row[1], widths[1], row[2],
-                         widths[2], row[3], widths[3], row[4], widths[4]);
-    table.erase(table.find_last_not_of(' ') + 1);
-    table += '\n';
-  }
-  return table;
+  return aligned(rows, 3);
 }
 
 }  // namespace foveal::cli

@@ -96,6 +96,10 @@ struct LoadOptions {
   /// Adds gates to a ResNet. They start out leaving its output unchanged.
   nn::Gates add_gates = nn::Gates::none;
   DownloadProgress on_download;
+  /// See Preprocessing::fast_decode.
+  bool fast_decode = false;
+  /// Whether to ask the Hub if a cached branch or tag has moved, which takes a round trip.
+  bool refresh = true;
 };
 
 /// Opens a model folder, or a Hub name with an optional "@revision".

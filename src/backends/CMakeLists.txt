@@ -10,7 +10,7 @@ foveal_add_layer(cpu
   USES foveal_runtime)
 foveal_add_vector_sources(foveal_cpu cpu/simd/routines.cpp)
 
-foveal_add_layer(backends SOURCES select.cpp USES foveal_cpu)
+foveal_add_layer(backends SOURCES peak.cpp select.cpp USES foveal_cpu)
 
 if(FOVEAL_CUDA)
   add_subdirectory(cuda)

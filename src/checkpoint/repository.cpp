@@ -34,14 +34,15 @@ class FolderRepository : public Repository {
 
 }  // namespace
 
-std::unique_ptr<Repository> open_repository(const std::string& model, DownloadProgress progress) {
+std::unique_ptr<Repository> open_repository(const std::string& model, DownloadProgress progress,
+                                            bool refresh) {
   std::error_code error;
   const fs::file_status status = fs::status(model, error);
   if (fs::is_directory(status)) return std::make_unique<FolderRepository>(model);
   check(!fs::exists(status), "{} is a file, but a model is the folder that holds config.json and the weights",
         model);
   if (std::optional<hub::ModelName> name = hub::parse_model_name(model)) {
-    return hub::open_model(model, *name, std::move(progress));
+    return hub::open_model(model, *name, std::move(progress), refresh);
   }
   check(status.type() == fs::file_type::not_found, "{}: {}", model, error.message());
   fail("{}: no such folder, and not a Hub name of the form owner/name or owner/name@revision", model);

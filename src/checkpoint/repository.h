@@ -44,6 +44,8 @@ class Repository {
 };
 
 /// `model` is a folder or, if there is no such folder, a Hub name with an optional "@revision".
-std::unique_ptr<Repository> open_repository(const std::string& model, DownloadProgress progress = {});
+/// Without `refresh`, a revision that is cached keeps its commit.
+std::unique_ptr<Repository> open_repository(const std::string& model, DownloadProgress progress = {},
+                                            bool refresh = true);
 
 }  // namespace foveal

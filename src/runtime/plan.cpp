@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "runtime/profiler.h"
 
 namespace foveal {
 namespace {
@@ -63,7 +64,11 @@ class Plan::Instance {
       if (place.area != Place::caller)
         queue_->upload(address(place), inputs[i], graph[graph.inputs[i]].bytes);
     }
-    queue_->replay(steps_);
+    if (Profiler* profiler = Profiler::current()) {
+      profile(*profiler);
+    } else {
+      queue_->replay(steps_);
+    }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const std::byte* result = address(plan_.places_[graph.outputs[i]]);
       if (result == callers_[inputs.size() + i]) continue;
@@ -73,6 +78,11 @@ class Plan::Instance {
   }
 
  private:
+  void profile(Profiler& profiler) const {
+    for (std::size_t i = 0; i < steps_.size(); ++i)
+      profiler.run(plan_.store_->backend(), plan_.graph_, plan_.tasks_[i].id, steps_[i]);
+  }
+
   std::byte* address(const Place& place) const {
     switch (place.area) {
       case Place::resident: return plan_.resident_[place.index].get() + place.offset;

@@ -1,4 +1,5 @@
 foveal_add_layer(tasks
-  SOURCES benchmark.cpp evaluate.cpp input.cpp load.cpp model.cpp schedule.cpp scores.cpp
+  SOURCES benchmark.cpp compare.cpp evaluate.cpp input.cpp load.cpp model.cpp profile.cpp schedule.cpp scores.cpp
+          training_step.cpp
           train/conclusion.cpp train/descent.cpp train/probing.cpp train/session.cpp train/train.cpp
   USES foveal_checkpoint foveal_image foveal_data foveal_train)

@@ -23,6 +23,7 @@ Checkpoint open_and_accept(Repository& repository) {
 Model make_model(std::string name, Checkpoint checkpoint, const Options& options,
                  const LoadOptions& changes) {
   if (changes.image_size) checkpoint.preprocessing = with_size(checkpoint.preprocessing, *changes.image_size);
+  checkpoint.preprocessing.fast_decode = changes.fast_decode;
   if (changes.add_gates != nn::Gates::none) add_gates(checkpoint, changes.add_gates);
   return {std::move(name), std::move(checkpoint), options};
 }
@@ -31,8 +32,9 @@ Model make_model(std::string name, Checkpoint checkpoint, const Options& options
 
 Model load(const std::string& model, const Options& options, const LoadOptions& load_options) {
   describe_engine(options);  // Refuses options that cannot be met before anything is downloaded.
-  return make_model(model, open_and_accept(*open_repository(model, load_options.on_download)), options,
-                    load_options);
+  return make_model(model,
+                    open_and_accept(*open_repository(model, load_options.on_download, load_options.refresh)),
+                    options, load_options);
 }
 
 Model load_config(const std::filesystem::path& config, const Options& options,

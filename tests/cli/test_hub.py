@@ -127,6 +127,14 @@ def test_a_failed_update_leaves_the_cached_model_usable(hub, monkeypatch):
     assert_works()
 
 
+def test_a_cached_default_model_costs_no_request(hub):
+    assert_works()
+    cache().rename(cache().with_name("models--google--vit-base-patch16-224"))
+    hub.requests.clear()
+    assert json.loads(foveal("predict", PHOTO, "--format", "jsonl").stdout) == predict(PHOTO)[0]
+    assert hub.requests == []
+
+
 def test_follows_a_renamed_model(hub):
     assert_works("acme/old-name")
 

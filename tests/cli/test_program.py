@@ -45,6 +45,7 @@ def test_version():
         ("eval data", "--model"),
         ("eval -m a data more", "more"),
         ("info a b", ": b"),
+        ("eval -m a b --compare --report c", "--report"),
         ("bench", "--config"),
         ("bench -m a --config b", "--config"),
         ("bench -m a --seconds nan", "--seconds"),
@@ -92,6 +93,29 @@ def test_bench(model):
     assert (result["batch"], result["precision"], result["threads"], result["runs"]) == (3, 32, 2, 3)
     assert result["ms_per_image"] * result["images_per_second"] == pytest.approx(1000, rel=1e-4)
     assert "ms per image" in foveal("bench", "-m", model, "--seconds", 0).stdout
+
+
+@pytest.mark.parametrize(("batch", "threads"), [(1, 1), (3, 2), (2, 4)])
+def test_the_profile_accounts_for_the_models_arithmetic(batch, threads):
+    sizes = {"image_size": 16, "patch_size": 4, "dim": 24, "depth": 3, "heads": 2, "head_dim": 8, "mlp_dim": 40}
+    Path("small.json").write_text(json.dumps({"model": "vit", "classes": 5} | sizes))
+    result = bench("--config", "small.json", "--profile", "--batch", batch, "--threads", threads)
+    ops = result["ops"]
+    assert sum(op["share"] for op in ops) == pytest.approx(1, rel=1e-4)
+    assert [op["share"] for op in ops] == sorted((op["share"] for op in ops), reverse=True)
+    # The last block computes only the class token.
+    (attention,) = (op for op in ops if (op["kind"], op["shape"]) == ("Attention", [2, 17, 17, 8]))
+    assert attention["calls"] == 2
+    operations = attention["operations_per_second"] * attention["ms_per_image"] / 1000
+    assert operations == pytest.approx(2 * 2 * (2 * 17 * 17 * 16), rel=1e-4)
+    share = attention["operations_per_second"] / result["peak_operations_per_second"]
+    assert attention["share_of_peak"] == pytest.approx(share, rel=1e-4)
+
+
+@pytest.mark.parametrize("model", [CLASSIFIER, EMBEDDER, RESNET])
+def test_the_profile_of_a_training_step(model):
+    table = foveal("bench", "-m", model, "--train", "--profile", "--batch", 2, "--seconds", 0).stdout
+    assert {"WeightGradient", "Update", "Total"} <= {line.split(" ")[0] for line in table.splitlines()}
 
 
 def test_bench_builds_an_architecture():

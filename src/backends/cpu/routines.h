@@ -102,6 +102,8 @@ struct ProductRoutines {
   /// Replaces each row of scores by the packed softmax(factor × row).
   void (*pack_softmax)(float* scores, Index rows, Index columns, Index stride, float factor, float* scales);
   void (*multiply)(const Multiply& job);
+  /// Does nothing but multiply and add, to measure the processor's peak. Returns how many times it did.
+  Index (*saturate)(Index rounds);
 
   /// Packs the transform of a tile's 4×4 pixels as 16 rows. The gate may be null.
   void (*pack_winograd)(const float* const* pixels, Index channels, const float* gate, const PackedRows& to);

@@ -15,12 +15,13 @@ namespace fs = std::filesystem;
 
 class HubRepository : public Repository {
  public:
-  HubRepository(std::string name, ModelName model, DownloadProgress progress)
+  HubRepository(std::string name, ModelName model, DownloadProgress progress, bool refresh)
       : Repository(std::move(name)),
         model_(std::move(model)),
         progress_(std::move(progress)),
         cache_(settings_.cache, model_),
         commit_(cache_.commit_of(model_.revision).value_or("")) {
+    if (!refresh && !commit_.empty() && cache_.has_weights(commit_)) model_.revision = commit_;
     // A commit cannot change, so one that is cached needs no request.
     if (commit_ != model_.revision && !connect() && commit_.empty()) {
       fail("{} is not a folder or a cached model, and {}", this->name(), obstacle_);
@@ -81,7 +82,7 @@ class HubRepository : public Repository {
   }
 
   const Settings settings_ = settings_from_environment();
-  const ModelName model_;
+  ModelName model_;
   const DownloadProgress progress_;
   const Cache cache_;
   std::string commit_;
@@ -94,8 +95,9 @@ class HubRepository : public Repository {
 
 }  // namespace
 
-std::unique_ptr<Repository> open_model(std::string name, const ModelName& model, DownloadProgress progress) {
-  return std::make_unique<HubRepository>(std::move(name), model, std::move(progress));
+std::unique_ptr<Repository> open_model(std::string name, const ModelName& model, DownloadProgress progress,
+                                       bool refresh) {
+  return std::make_unique<HubRepository>(std::move(name), model, std::move(progress), refresh);
 }
 
 }  // namespace foveal::hub

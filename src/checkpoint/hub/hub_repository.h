@@ -9,6 +9,7 @@
 namespace foveal::hub {
 
 /// The model's files at the commit that its revision names now, or, when the Hub cannot say, named last.
-std::unique_ptr<Repository> open_model(std::string name, const ModelName& model, DownloadProgress progress);
+std::unique_ptr<Repository> open_model(std::string name, const ModelName& model, DownloadProgress progress,
+                                       bool refresh);
 
 }  // namespace foveal::hub

@@ -1,6 +1,7 @@
 #include "backends/cpu/routines.h"
 
 #include "backends/cpu/simd/pack.h"
+#include "backends/cpu/simd/peak.h"
 #include "backends/cpu/simd/rows.h"
 #include "backends/cpu/simd/tile.h"
 #include "backends/cpu/simd/training.h"
@@ -21,6 +22,7 @@ constexpr ProductRoutines kProduct{.format = Dot::kName,
                                    .pack_band = pack_band<Dot>,
                                    .pack_softmax = pack_softmax<Dot>,
                                    .multiply = multiply<Dot>,
+                                   .saturate = saturate<Dot>,
                                    .pack_winograd = pack_winograd<Dot>,
                                    .finish_winograd = finish_winograd};
 

@@ -1,0 +1,32 @@
+#include "tasks/training_step.h"
+
+#include <memory>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/labels.h"
+#include "foveal/nn/trainer.h"
+
+namespace foveal {
+
+std::function<Tensor(const Tensor&)> training_step(const Model& model) {
+  Checkpoint source = model.checkpoint();
+  source.missing_preprocessing.clear();  // The step takes pixels.
+  const Checkpoint copy = model.labels().empty() ? with_new_head(source, numbered_labels(10), false)
+                                                 : with_drop_rates(source, {});
+  const auto treatment = [](const std::string&, const Shape&) {
+    return nn::Treatment{.weight_decay = 0.05F};
+  };
+  const auto trainer = std::make_shared<nn::Trainer>(
+      *copy.network, nn::TrainerSettings{.optimizer = {.clip_norm = 1}, .treatment = treatment},
+      model.options());
+  return [network = copy.network, trainer](const Tensor& pixels) {
+    const Index batch = pixels.shape()[0];
+    const Index classes = network->classes();
+    Tensor targets = Tensor::filled({batch, classes}, 0);
+    for (Index row = 0; row < batch; ++row) targets.data()[row * classes + row % classes] = 1;
+    // A small rate keeps the weights, and so the work, as they are.
+    return trainer->step(pixels, targets, 1e-6F).output;
+  };
+}
+
+}  // namespace foveal

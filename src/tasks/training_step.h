@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+
+#include "foveal/model.h"
+
+namespace foveal {
+
+/// The step that benchmarks time, from pixels to logits: cross-entropy and AdamW with clipping, on a copy of
+/// the model without dropout. A model without a classifier gets one.
+std::function<Tensor(const Tensor&)> training_step(const Model& model);
+
+}  // namespace foveal
