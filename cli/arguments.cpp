@@ -198,6 +198,21 @@ void add_train(CLI::App& program, Arguments& arguments) {
   });
 }
 
+void add_explain(CLI::App& program, Arguments& arguments) {
+  CommandLine line(program, arguments, "explain", run_explain, "Show what a model looks at in images",
+                   "  foveal explain photos -o why            # and open why/index.html\n"
+                   "  foveal explain breakfast.jpg -o why --class espresso -m microsoft/resnet-50\n"
+                   "  foveal explain cat.jpg -o why -m facebook/dinov2-small --image-size 448");
+  line.paths();
+  line.model_with_default(kDefaultClassifier);
+  line.text("-o,--output", "DIR", "The folder for the pictures and their page", arguments.output)->required();
+  line.text("--class", "CLASS",
+            "The name or index of the class to find evidence for\n(default: each image's best)",
+            arguments.class_name);
+  line.app().add_flag("--overwrite", arguments.overwrite, "Replace the page and pictures of the same names");
+  line.engine();
+}
+
 void add_info(CLI::App& program, Arguments& arguments) {
   CommandLine line(program, arguments, "info", run_info, "Describe a model, or this machine and build",
                    "  foveal info\n"
@@ -257,7 +272,7 @@ std::variant<Arguments, ExitStatus> parse_arguments(int argc, char** argv) {
   program.get_formatter()->column_width(28);
   program.get_formatter()->label("SUBCOMMAND", "COMMAND");
   program.get_formatter()->label("Positionals", "Arguments");
-  for (const auto add : {add_predict, add_embed, add_eval, add_train, add_info, add_bench})
+  for (const auto add : {add_predict, add_embed, add_eval, add_train, add_explain, add_info, add_bench})
     add(program, arguments);
   program.footer(
       "Examples:\n"

@@ -32,6 +32,8 @@ struct Arguments {
   std::string output;
   std::string report;
   bool compare = false;
+  std::string class_name;
+  bool overwrite = false;
   Format format = Format::table;
   Index top = 5;
   EmbedOptions embed;

@@ -9,8 +9,12 @@ ExitStatus run_predict(const Arguments& arguments);
 ExitStatus run_embed(const Arguments& arguments);
 ExitStatus run_eval(const Arguments& arguments);
 ExitStatus run_train(const Arguments& arguments);
+ExitStatus run_explain(const Arguments& arguments);
 ExitStatus run_info(const Arguments& arguments);
 ExitStatus run_bench(const Arguments& arguments);
+
+/// A class and its score, as a line of predict's table.
+std::string table_row(const Prediction& prediction);
 
 /// The model that the arguments name, with progress shown for any download.
 Model open_model(const Arguments& arguments);

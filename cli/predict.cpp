@@ -15,9 +15,7 @@ using Predictions = std::span<const Prediction>;
 std::string as_table(const Input& input, Predictions predictions) {
   if (!input.error.empty()) return {};
   std::string text = printable(input.path.string()) + '\n';
-  for (const Prediction& each : predictions) {
-    text += fmt::format("  {:5.1f}%  {}\n", 100 * each.score, printable(each.label));
-  }
+  for (const Prediction& each : predictions) text += table_row(each);
   return text;
 }
 
@@ -47,6 +45,10 @@ std::string as_csv(const Input& input, Predictions predictions) {
 }
 
 }  // namespace
+
+std::string table_row(const Prediction& prediction) {
+  return fmt::format("  {:5.1f}%  {}\n", 100 * prediction.score, printable(prediction.label));
+}
 
 ExitStatus run_predict(const Arguments& arguments) {
   const Model model = open_model(arguments);

@@ -38,7 +38,7 @@ struct Explanation {
   std::optional<Prediction> target;
   std::vector<Prediction> predictions;
 
-  /// [rows, columns], from 0 to 1. All 0 if nothing speaks for the class.
+  /// [rows, columns], from 0 for the least to 1 for the most. All 0 if nothing speaks for the class.
   Tensor map;
   /// [heads, rows, columns]: the attention that a ViT's class token pays each patch in the last block.
   /// Without a class token, the mean over all tokens.
@@ -78,6 +78,9 @@ class Explainer {
   /// Throws if the picture fails.
   Explanation operator()(const Input& input, const ExplainOptions& options = {}) const;
 
+  /// Does that first work now. Throws if the options do not suit the model.
+  void prepare(const ExplainOptions& options = {}) const;
+
   const Model& model() const;
 
  private:
@@ -86,7 +89,8 @@ class Explainer {
 };
 
 /// The index of the class that a user means by an index, a label, one of a label's comma-separated names, or
-/// some of its words. Throws, listing the candidates, unless that is exactly one class.
+/// some of its words. "#3" is always an index. Throws, listing the candidates, unless that is exactly one
+/// class.
 Index find_class(const Model& model, std::string_view name);
 
 struct ExplainFolderOptions {

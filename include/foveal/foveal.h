@@ -3,6 +3,7 @@
 // The whole library.
 
 #include "foveal/error.h"
+#include "foveal/explain.h"
 #include "foveal/image.h"
 #include "foveal/input.h"
 #include "foveal/measure.h"

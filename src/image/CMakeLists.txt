@@ -1,5 +1,5 @@
 foveal_add_layer(image
-  SOURCES augment.cpp decoder.cpp exif.cpp formats.cpp image.cpp jpeg.cpp libvips.cpp preprocess.cpp
+  SOURCES augment.cpp decoder.cpp encode.cpp exif.cpp formats.cpp image.cpp jpeg.cpp libvips.cpp preprocess.cpp
           resampler.cpp samples.cpp taps.cpp
   USES foveal_core)
 target_link_libraries(foveal_image PRIVATE JPEG::JPEG PkgConfig::VIPS ${CMAKE_DL_LIBS})

@@ -14,6 +14,14 @@ Image fit_image(const Image& image, const Preprocessing& preprocessing);
 /// Equals fit_image(read_image(path), ...), but never holds a large photo whole.
 Image fit_file(const std::filesystem::path& path, const Preprocessing& preprocessing);
 
+/// Where the model's input lies in a picture that has been resized. Padding makes `top` or `left` negative.
+struct Placement {
+  Size resized;
+  Index top;
+  Index left;
+};
+Placement placement_of(Size upright, const Preprocessing& preprocessing);
+
 /// From a fitted picture to the model's input.
 void normalise(const Image& fitted, const Preprocessing& preprocessing, std::span<float> chw);
 

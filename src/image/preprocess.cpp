@@ -198,6 +198,16 @@ Image fit_file(const std::filesystem::path& path, const Preprocessing& preproces
   return fitted;
 }
 
+Placement placement_of(Size upright, const Preprocessing& preprocessing) {
+  const Size resized = resized_size(upright, preprocessing);
+  const auto start = [&](Index length, Index wanted) {
+    const Crop crop = centre_crop(length, wanted, preprocessing.crop_rounding);
+    return crop.kept.begin - crop.border_before;
+  };
+  return {resized, start(resized.height, preprocessing.size.height),
+          start(resized.width, preprocessing.size.width)};
+}
+
 void normalise(const Image& fitted, const Preprocessing& preprocessing, std::span<float> chw) {
   check_arguments(preprocessing, chw);
   const Size size = preprocessing.size;

@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "nn/checks.h"
+#include "nn/taps.h"
 
 namespace foveal::nn {
 namespace {
@@ -57,7 +58,7 @@ Value VisionTransformer::encode(Value pixels) const {
   Value x = (*patch_embed_)(pixels);
   if (norm_pre_) x = (*norm_pre_)(x);
   for (const EncoderBlock* block : blocks_) x = (*block)(x);
-  return x;
+  return tap(*this, Tapped::tokens, x);
 }
 
 Value VisionTransformer::read(Value tokens, Readout readout) const {
@@ -65,7 +66,7 @@ Value VisionTransformer::read(Value tokens, Readout readout) const {
   if (readout == Readout::raw_mean) return patches(tokens).mean({1});
   if (readout == Readout::norm_of_mean) return (*norm_)(patches(tokens).mean({1}));
 
-  const Value x = (*norm_)(tokens);
+  const Value x = tap(*this, Tapped::tokens, (*norm_)(tokens));
   switch (readout) {
     case Readout::distilled: return x.slice(1, 0, 2).mean({1});
     case Readout::mean: return patches(x).mean({1});
@@ -78,7 +79,7 @@ Value VisionTransformer::read(Value tokens, Readout readout) const {
 Value VisionTransformer::features(Value pixels) const {
   const Value tokens = encode(pixels);
   if (classifier_input(config_) != Readout::distilled) return read(tokens, classifier_input(config_));
-  return (*norm_)(tokens).slice(1, 0, 2).reshape({-1, 2 * config_.dim});
+  return tap(*this, Tapped::tokens, (*norm_)(tokens)).slice(1, 0, 2).reshape({-1, 2 * config_.dim});
 }
 
 Value VisionTransformer::forward(Value pixels) const {

@@ -1,6 +1,7 @@
 #include "foveal/nn/attention.h"
 
 #include "nn/checks.h"
+#include "nn/taps.h"
 
 namespace foveal::nn {
 
@@ -43,7 +44,7 @@ Value MultiHeadAttention::forward(Value x) const {
   const Value q = qkv.slice(-1, 0, width);
   const Value k = qkv.slice(-1, width, 2 * width);
   const Value v = qkv.slice(-1, 2 * width, 3 * width);
-  const Value y = attention(q, k, v, heads_);
+  const Value y = tap(*this, Tapped::attention, attention(q, k, v, heads_));
   return proj_ ? dropout((*proj_)(y), dropout_) : y;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "nn/checks.h"
+#include "nn/taps.h"
 
 namespace foveal::nn {
 namespace {
@@ -34,7 +35,7 @@ Value SqueezeExcitation::forward(Value x) const {
   expect_maps(x, channels_);
   Value gate = fc2_(fc1_(x.mean({2, 3})).relu()).sigmoid();
   if (gain_ != 1) gate = gate * gain_;
-  return x * gate.reshape({-1, channels_, 1, 1});
+  return x * tap(*this, Tapped::gate, gate.reshape({-1, channels_, 1, 1}));
 }
 
 GatedChannelTransform::GatedChannelTransform(Index channels, float eps, std::string_view mode,
@@ -52,7 +53,7 @@ GatedChannelTransform::GatedChannelTransform(Index channels, float eps, std::str
 
 Value GatedChannelTransform::forward(Value x) const {
   expect_maps(x, alpha_.shape()[1]);
-  return x * (1 + (gamma_ * normalized_embedding(x) + beta_).tanh());
+  return x * tap(*this, Tapped::gate, 1 + (gamma_ * normalized_embedding(x) + beta_).tanh());
 }
 
 Value GatedChannelTransform::normalized_embedding(Value x) const {

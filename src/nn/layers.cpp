@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "nn/checks.h"
 #include "nn/initial_values.h"
+#include "nn/taps.h"
 
 namespace foveal::nn {
 namespace {
@@ -100,7 +101,7 @@ GlobalAvgPool2d::GlobalAvgPool2d() : Module("GlobalAvgPool2d") {}
 
 Value GlobalAvgPool2d::forward(Value x) const {
   expect_maps(x);
-  return x.mean({2, 3});
+  return tap(*this, Tapped::feature_map, x).mean({2, 3});
 }
 
 }  // namespace foveal::nn

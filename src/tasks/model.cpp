@@ -1,7 +1,6 @@
 #include "foveal/model.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <utility>
 
@@ -35,9 +34,8 @@ struct Model::State {
     checkpoint.require_preprocessing();
     run_stream(program, options, checkpoint.preprocessing, inputs,
                [&](Input& input, std::span<float> output) {
-                 if (!std::ranges::all_of(output, [](float value) { return std::isfinite(value); })) {
-                   input.error = fmt::format("{}: {} gave NaN or infinity, so its weights may be damaged",
-                                             input.image ? "an image in memory" : input.path.string(), name);
+                 if (!all_finite(output)) {
+                   input.error = not_finite_message(input, name);
                    output = {};
                  }
                  sink(input, output);

@@ -1,5 +1,7 @@
 #include "tasks/scores.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -33,6 +35,15 @@ void normalize(std::span<float> embedding) {
   if (squares == 0) return;
   const double length = std::sqrt(squares);
   for (float& value : embedding) value = static_cast<float>(value / length);
+}
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+std::string not_finite_message(const Input& input, const std::string& model) {
+  return fmt::format("{}: {} gave NaN or infinity, so its weights may be damaged",
+                     input.image ? "an image in memory" : input.path.string(), model);
 }
 
 }  // namespace foveal

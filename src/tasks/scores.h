@@ -15,4 +15,8 @@ std::vector<Prediction> best_classes(std::span<const float> logits, std::span<co
 /// Scales to length 1. Zeros stay zeros.
 void normalize(std::span<float> embedding);
 
+bool all_finite(std::span<const float> values);
+/// The error of a picture whose result is not.
+std::string not_finite_message(const Input& input, const std::string& model);
+
 }  // namespace foveal

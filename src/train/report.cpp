@@ -6,7 +6,6 @@
 #include "core/file.h"
 #include "train/report_html.h"
 #include "train/report_sections.h"
-#include "train/report_style.h"
 
 namespace foveal {
 namespace {
@@ -15,7 +14,6 @@ using namespace html;
 
 /// More classes than this are listed worst first.
 constexpr std::size_t classes_at_a_glance = 15;
-constexpr std::size_t listed_failures = 100;
 
 std::string entry(std::string_view term, std::string_view value) {
   return fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", term, value);
@@ -43,11 +41,6 @@ std::string totals(const Report& report, const Metrics& metrics) {
   list += entry("Images", grouped(metrics.images()));
   if (!report.skipped.empty()) list += entry("Skipped", grouped(std::ssize(report.skipped)));
   return fmt::format("<dl class=\"totals\">{}</dl>\n", list);
-}
-
-std::string bar(std::optional<double> fraction) {
-  return fmt::format(R"(<td class="n bar" style="--part:{:.2f}">{}</td>)", fraction.value_or(0),
-                     percent(fraction));
 }
 
 std::string with_number(std::string_view name, std::string_view number, std::string_view colour = {}) {
@@ -136,33 +129,15 @@ std::string mistakes_section(const Report& report, const Metrics& metrics) {
       figures);
 }
 
-std::string skipped_section(std::span<const std::string> skipped) {
-  if (skipped.empty()) return {};
-  const std::size_t shown = std::min(skipped.size(), listed_failures);
-  std::string items;
-  for (const std::string& failure : skipped.first(shown))
-    items += fmt::format("<li>{}</li>\n", isolated(failure));
-  if (shown < skipped.size()) items += fmt::format("<li>and {} more</li>", grouped(skipped.size() - shown));
-  return fmt::format("<h2>Skipped images</h2><ul>{}</ul>\n", items);
-}
-
 }  // namespace
 
 std::string report_page(const Report& report, const Metrics& metrics) {
   check(report.classes.size() == metrics.classes().size(), "the report has {} names for {} classes",
         report.classes.size(), metrics.classes().size());
-  return fmt::format(R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{0} – Foveal report</title><style>{1}</style></head>
-<body><h1><bdi>{0}</bdi></h1>
-{2}{3}{4}{5}{6}{7}{8}</body></html>
-)",
-                     escaped(report.title), report_style, facts(report), totals(report, metrics),
-                     curves_section(report.history, metrics.multi_label()), classes_section(report, metrics),
-                     confusion_section(report.classes, metrics), mistakes_section(report, metrics),
-                     skipped_section(report.skipped));
+  return page_start(report.title) + facts(report) + totals(report, metrics) +
+         curves_section(report.history, metrics.multi_label()) + classes_section(report, metrics) +
+         confusion_section(report.classes, metrics) + mistakes_section(report, metrics) +
+         page_end(report.skipped);
 }
 
 void write_report(const std::filesystem::path& file, const Report& report, const Metrics& metrics) {

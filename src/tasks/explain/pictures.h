@@ -1,0 +1,20 @@
+#pragma once
+
+#include "foveal/explain.h"
+
+namespace foveal {
+
+/// The least becomes 0, and the most 1. Equal values become 1 if they are positive, and otherwise 0.
+Tensor scaled_to_one(const Tensor& values);
+
+/// The picture in its own proportions, with pixels that are never the original's.
+Image with_long_side(const Image& image, Index side);
+
+// Each of these two paints cells [rows, columns, ...] over a region of the photo, and dims the rest.
+
+/// One value from 0 to 1 for each cell, as a smooth glow.
+Image heat_over(const Image& photo, const Region& region, const Tensor& map);
+/// Three values of any range for each cell, as its red, green and blue.
+Image colours_over(const Image& photo, const Region& region, const Tensor& components);
+
+}  // namespace foveal
