@@ -3,6 +3,7 @@ project(foveal VERSION 0.1.0 LANGUAGES CXX)
 
 option(FOVEAL_ENGINE_ONLY "Build only the engine, which needs no image codec and no network library" OFF)
 option(FOVEAL_CUDA "Build the back end for NVIDIA GPUs, which needs the CUDA toolkit and cuDNN" OFF)
+option(FOVEAL_INSTALL "Add the install rules, and the shared library that they deliver" ${PROJECT_IS_TOP_LEVEL})
 option(FOVEAL_TESTS "Build the tests and examples" OFF)
 option(FOVEAL_WERROR "Treat warnings as errors" OFF)
 
@@ -48,6 +49,10 @@ add_library(foveal::foveal ALIAS foveal_library)
 target_include_directories(foveal_library INTERFACE include)
 target_compile_features(foveal_library INTERFACE cxx_std_20)
 target_link_libraries(foveal_library INTERFACE foveal_models $<TARGET_NAME_IF_EXISTS:foveal_tasks>)
+
+if(FOVEAL_INSTALL AND NOT FOVEAL_ENGINE_ONLY AND NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
 
 if(FOVEAL_TESTS)
   enable_testing()
