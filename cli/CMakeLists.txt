@@ -1,6 +1,6 @@
 add_executable(foveal_cli
   arguments.cpp bench.cpp columns.cpp console.cpp embed.cpp eval.cpp explain.cpp info.cpp layer_table.cpp
-  main.cpp npy.cpp predict.cpp progress.cpp text.cpp train.cpp)
+  main.cpp npy.cpp predict.cpp progress.cpp signals.cpp text.cpp train.cpp)
 foveal_configure(foveal_cli)
 target_compile_definitions(foveal_cli PRIVATE FOVEAL_VERSION="${PROJECT_VERSION}" FOVEAL_BUILD_TYPE="$<CONFIG>"
                            FOVEAL_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

@@ -2,12 +2,21 @@
 
 #include <fmt/core.h>
 
+#include <exception>
+
 #include "commands.h"
 #include "console.h"
 #include "progress.h"
+#include "signals.h"
 #include "text.h"
 
 namespace foveal::cli {
+namespace {
+
+/// Ends the run in a way that removes the unfinished page.
+struct Interrupted : std::exception {};
+
+}  // namespace
 
 ExitStatus run_explain(const Arguments& arguments) {
   const Explainer explainer(open_model(arguments));
@@ -28,9 +37,15 @@ ExitStatus run_explain(const Arguments& arguments) {
       if (explanation.target) print(table_row(*explanation.target));
     }
     tally.add(input);
+    if (asked_to_stop()) throw Interrupted();
   };
-  say(fmt::format("Wrote {}",
-                  write_explanations(explainer, inputs, arguments.output, options, report).string()));
+  catch_stop_signals();
+  try {
+    say("Wrote " + write_explanations(explainer, inputs, arguments.output, options, report).string());
+  } catch (const Interrupted&) {
+    raise_stop_signal();
+    return failure;
+  }
   return tally.finish();
 }
 

@@ -2,26 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <atomic>
-#include <csignal>
-
 #include "commands.h"
 #include "console.h"
 #include "progress.h"
+#include "signals.h"
 #include "text.h"
 
 namespace foveal::cli {
 namespace {
-
-std::atomic<int> stop_signal = 0;
-
-/// The first Ctrl-C asks the run to save and stop. A second one ends the process at once.
-void catch_stop_signals() {
-  struct sigaction action{};
-  action.sa_handler = [](int signal) { stop_signal = signal; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
 
 std::string describe(const Score& score) {
   return fmt::format("{:.2f}% {}, loss {:.4f}", 100 * score.accuracy,
@@ -76,11 +64,11 @@ ExitStatus run_train(const Arguments& arguments) {
                          .on_progress = std::bind_front(&ActivityDisplay::update, &activities),
                          .on_epoch = announce,
                          .on_download = std::bind_front(&DownloadDisplay::update, &downloads),
-                         .stop = [] { return stop_signal != 0; }};
+                         .stop = asked_to_stop};
   catch_stop_signals();
   const TrainResult result = train(arguments.data, arguments.output, options, hooks);
   if (!result.finished) {
-    std::raise(stop_signal);  // So that a shell's loop stops too.
+    raise_stop_signal();
     return failure;
   }
   print_fields({{"Model", arguments.output},

@@ -1,10 +1,11 @@
 import base64
 import os
+import signal
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from support import CHECKPOINTS, CLASSIFIER, EMBEDDER, PHOTO, PHOTOS, copy_photo, foveal, predict, relabelled
+from support import CHECKPOINTS, CLASSIFIER, EMBEDDER, PHOTO, PHOTOS, copy_photo, foveal, predict, relabelled, start
 
 
 class Page(HTMLParser):
@@ -108,6 +109,15 @@ def test_a_bad_file_is_named_and_skipped():
     assert "no image could be explained" in explain("cut.jpg", "--overwrite", status=1).stderr
     assert contents("out") == before
     assert "could not create the folder cut.jpg" in explain(PHOTO, output="cut.jpg", status=1).stderr
+
+
+def test_an_interrupted_run_leaves_only_whole_pictures():
+    with start("explain", "-m", CLASSIFIER, "-o", "out", *[PHOTO] * 2000) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert process.returncode == -signal.SIGINT
+    assert {name.split(".", 1)[1] for name in contents("out")} == {"explained.jpg"}
 
 
 def test_names_and_labels_stay_text():
