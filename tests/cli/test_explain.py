@@ -57,6 +57,13 @@ def test_the_page_suits_the_model(model, words, images):
     assert len(Page().images) == images
 
 
+@pytest.mark.parametrize("model", [CLASSIFIER, EMBEDDER, CHECKPOINTS / "timm_resnet18"])
+def test_takes_images_of_any_shape_and_format(model):
+    folders = [CHECKPOINTS.parent / "image" / name for name in ["shapes", "formats"]]
+    explain(*folders, model=model)
+    assert len(contents("out")) == 1 + sum(len(contents(folder)) for folder in folders)
+
+
 def test_a_class_is_chosen_by_name_or_index():
     for output, name in {"name": "Kind_7", "index": "7", "other": "3"}.items():
         explain(PHOTO, "--class", name, output=output)

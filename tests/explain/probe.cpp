@@ -2,11 +2,12 @@
 
 #include <filesystem>
 #include <fstream>
+#include <iostream>
 #include <string>
 
 #include "foveal/explain.h"
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using namespace foveal;
   if (argc < 5) return 2;
   const Model model = load(argv[1], {.precision = std::stoi(argv[3])});
@@ -22,4 +23,7 @@ int main(int argc, char** argv) {
         .write(reinterpret_cast<const char*>(tensor.data()),
                static_cast<std::streamsize>(tensor.values().size_bytes()));
   }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }
