@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "checkpoint/config.h"
+#include "core/memory.h"
 
 namespace foveal {
 namespace {
@@ -114,6 +115,11 @@ StoredTensors read_header(const std::shared_ptr<const MappedFile>& file, Metadat
 
 }  // namespace
 
+Tensor room_for_weight(const Shape& shape) {
+  return Tensor::wrap(
+      shape, std::reinterpret_pointer_cast<float>(allocate_host(element_count(shape) * sizeof(float))));
+}
+
 bool StoredTensor::is_loadable() const { return dtype == "F32" || dtype == "F16" || dtype == "BF16"; }
 
 Tensor StoredTensor::load() const {
@@ -121,7 +127,7 @@ Tensor StoredTensor::load() const {
     const auto mapped = std::const_pointer_cast<std::byte>(file->map(offset, bytes));
     return Tensor::wrap(shape, std::reinterpret_pointer_cast<float>(mapped));
   }
-  Tensor tensor = Tensor::uninitialized(shape);
+  Tensor tensor = room_for_weight(shape);
   load_into(tensor.data());
   return tensor;
 }

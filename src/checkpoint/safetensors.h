@@ -33,4 +33,8 @@ using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 StoredTensors read_safetensors(const std::filesystem::path& path, const std::string& name,
                                Metadata* metadata = nullptr);
 
+/// Room for a weight on its way to being packed. The heap would hold on to such blocks, and add several of
+/// them to the peak.
+Tensor room_for_weight(const Shape& shape);
+
 }  // namespace foveal

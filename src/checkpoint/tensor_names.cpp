@@ -68,7 +68,7 @@ void check_fits(const std::string& name, const StoredTensor& tensor, const Shape
 
 Tensor load(const std::vector<StoredTensor>& parts, const Shape& shape) {
   if (parts.size() == 1) return parts[0].load().reshaped(shape);
-  Tensor whole = Tensor::uninitialized(shape);
+  Tensor whole = room_for_weight(shape);
   const Index share = whole.size() / std::ssize(parts);
   for (Index i = 0; i < std::ssize(parts); ++i) parts[i].load_into(whole.data() + i * share);
   return whole;

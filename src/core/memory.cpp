@@ -11,25 +11,42 @@ namespace {
 
 constexpr std::size_t kHugePage = 2 << 20;
 
-std::shared_ptr<std::byte> allocate(std::size_t bytes, std::size_t alignment) {
-  void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, bytes) != 0) {
-    fail("out of memory: could not allocate {} MiB", bytes >> 20);
-  }
+[[noreturn]] void fail_to_allocate(std::size_t bytes) {
+  fail("out of memory: could not allocate {} MiB", bytes >> 20);
+}
+
+/// Asks for huge pages from the first boundary of one that the block spans.
+void ask_for_huge_pages(void* memory, std::size_t bytes) {
+  if (std::align(kHugePage, kHugePage, memory, bytes) == nullptr) return;
 #ifdef MADV_HUGEPAGE
-  void* first_page = memory;
-  std::size_t rest = bytes;
-  if (std::align(kHugePage, kHugePage, first_page, rest) != nullptr) madvise(first_page, rest, MADV_HUGEPAGE);
+  madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
+}
+
+std::shared_ptr<std::byte> from_heap(std::size_t bytes, std::size_t alignment) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, bytes) != 0) fail_to_allocate(bytes);
+  ask_for_huge_pages(memory, bytes);
   return {static_cast<std::byte*>(memory), [](std::byte* block) { std::free(block); }};
+}
+
+std::shared_ptr<std::byte> from_system(std::size_t bytes) {
+  const std::size_t length = bytes + kHugePage;
+  void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) fail_to_allocate(bytes);
+  void* start = pages;
+  std::size_t room = length;
+  std::align(kHugePage, bytes, start, room);
+  ask_for_huge_pages(start, bytes);
+  return {static_cast<std::byte*>(start), [=](std::byte*) { munmap(pages, length); }};
 }
 
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_host(std::size_t bytes) {
-  return allocate(bytes, bytes >= kHugePage ? kHugePage : kAlignment);
+  return bytes >= kHugePage ? from_system(bytes) : from_heap(bytes, kAlignment);
 }
 
-std::shared_ptr<std::byte> allocate_briefly(std::size_t bytes) { return allocate(bytes, 64); }
+std::shared_ptr<std::byte> allocate_briefly(std::size_t bytes) { return from_heap(bytes, 64); }
 
 }  // namespace foveal

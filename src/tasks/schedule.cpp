@@ -187,8 +187,12 @@ class WholeImages {
 void run_few(const Job& job, std::vector<Input> inputs) {
   const Shape shape = pixel_shape(job.preprocessing, 1);
   Tensor pixels = Tensor::uninitialized(pixel_shape(job.preprocessing, std::ssize(inputs)));
+  // A lone file keeps only one core busy, so it is decoded while the first run's weights are packed.
+  const bool lone_file = inputs.size() == 1 && !inputs[0].image && job.pool.size() > 1;
+  std::future<void> reading = std::async(lone_file ? std::launch::async : std::launch::deferred,
+                                         [&] { job.read_all(inputs, pixels); });
   Tensor outputs = Tensor::uninitialized({std::ssize(inputs), element_count(job.program.prepare(shape))});
-  job.read_all(inputs, pixels);
+  reading.get();
   job.pool.for_each_in_teams(std::ssize(inputs), [&](Index i, int) {
     if (inputs[i].error.empty()) job.program.run(shape, row_of(pixels, i), row_of(outputs, i));
   });
@@ -196,8 +200,9 @@ void run_few(const Job& job, std::vector<Input> inputs) {
 }
 
 void run_on_cpu(const Job& job, Queue& queue) {
-  WholeImages(job, queue).run();
-  run_few(job, queue.take_up_to(job.pool.size()));
+  const int cores = job.pool.size();
+  if (queue.live() || !job.pool.wants_teams(queue.count(cores))) WholeImages(job, queue).run();
+  run_few(job, queue.take_up_to(cores));
 }
 
 /// Runs each batch while the cores decode the next. A short batch keeps its size, so one plan serves them

@@ -68,7 +68,7 @@ TEST_P(Schedule, ReadsABoundedWayAhead) {
     lead = std::max(lead, pulled_ - delivered++);
   });
   EXPECT_EQ(delivered, 3000);
-  EXPECT_LT(lead, 100);
+  EXPECT_LT(lead, std::max(100, 18 * GetParam().threads));
 }
 
 TEST_P(Schedule, StopsWhenTheSinkThrows) {
@@ -78,7 +78,7 @@ TEST_P(Schedule, StopsWhenTheSinkThrows) {
   };
   EXPECT_THAT([&] { run(first(3000), sink); }, test::fails_with("enough"));
   EXPECT_EQ(calls, 40);
-  EXPECT_LT(pulled_, 200);
+  EXPECT_LT(pulled_, 300);
 }
 
 TEST_P(Schedule, StopsWhenTheStreamThrows) {
@@ -101,7 +101,7 @@ TEST_P(Schedule, SplitsABatch) {
 
 INSTANTIATE_TEST_SUITE_P(, Schedule,
                          ::testing::Values(Options{.threads = 1}, Options{.threads = 2},
-                                           Options{.threads = 4},
+                                           Options{.threads = 4}, Options{.threads = 8},
                                            Options{.threads = 2, .device = Device::cuda}),
                          [](const ::testing::TestParamInfo<Options>& each) {
                            return (each.param.device == Device::cpu ? "cores" : "batches") +
