@@ -4,6 +4,7 @@
 
 #include "foveal/error.h"
 #include "foveal/explain.h"
+#include "foveal/fit.h"
 #include "foveal/image.h"
 #include "foveal/input.h"
 #include "foveal/measure.h"

@@ -22,6 +22,8 @@ struct Input {
   std::filesystem::path path;
   /// If present, the file is not read.
   std::optional<Image> image;
+  /// Likewise: the contents of a file, which must outlive the call.
+  std::optional<std::span<const std::byte>> encoded;
   /// Why the picture has no result, as "PATH: cause". Empty if nothing went wrong.
   std::string error;
 };

@@ -35,6 +35,8 @@ struct Job {
     try {
       if (input.image) {
         preprocess(*input.image, preprocessing, pixels);
+      } else if (input.encoded) {
+        preprocess(decode_image(*input.encoded), preprocessing, pixels);
       } else {
         preprocess_file(input.path, preprocessing, pixels);
       }

@@ -43,7 +43,7 @@ bool all_finite(std::span<const float> values) {
 
 std::string not_finite_message(const Input& input, const std::string& model) {
   return fmt::format("{}: {} gave NaN or infinity, so its weights may be damaged",
-                     input.image ? "an image in memory" : input.path.string(), model);
+                     input.path.empty() ? "an image in memory" : input.path.string(), model);
 }
 
 }  // namespace foveal

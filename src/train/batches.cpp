@@ -37,11 +37,12 @@ Range random_range(Index length, double fraction, Random& random) {
 /// How each picture of a batch is combined with its partner.
 class Mix {
  public:
-  Mix(const BatchOptions& options, const Shape& shape, Random random) : size_{shape[2], shape[3]} {
+  Mix(const BatchOptions& options, const Shape& shape, Random random) {
     if (options.mixup + options.cutmix == 0 || !random.chance(options.mix_probability)) return;
     cuts_ = options.mixup == 0 || (options.cutmix > 0 && random.chance(0.5));
     taken_ = 1 - draw_beta(cuts_ ? options.cutmix : options.mixup, random);
     if (!cuts_) return;
+    size_ = {shape[2], shape[3]};
     rows_ = random_range(size_.height, std::sqrt(taken_), random);
     columns_ = random_range(size_.width, std::sqrt(taken_), random);
     taken_ = static_cast<double>(rows_.size() * columns_.size()) / (size_.height * size_.width);

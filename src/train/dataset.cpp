@@ -69,6 +69,8 @@ Dataset::Dataset(const std::filesystem::path& data, const Preprocessing& preproc
 Dataset::Dataset(LabelledSet set, Preprocessing preprocessing, const DatasetOptions& options)
     : set_(std::move(set)),
       preprocessing_(std::move(preprocessing)),
+      sample_shape_{1, std::ssize(preprocessing_.mean), preprocessing_.size.height,
+                    preprocessing_.size.width},
       augmentation_(options.augmentation),
       pool_(ThreadPool::shared(options.threads)) {
   check_augmentation(augmentation_);
@@ -79,7 +81,19 @@ Dataset::Dataset(LabelledSet set, Preprocessing preprocessing, const DatasetOpti
         "the data has no training images, only validation or test images");
   read_images(options);
   settle_classes();
+  split(options);
+}
 
+Dataset::Dataset(LabelledSet set, Shape shape, std::vector<std::span<const float>> samples,
+                 const DatasetOptions& options)
+    : set_(std::move(set)),
+      sample_shape_(std::move(shape)),
+      samples_(std::move(samples)),
+      pool_(ThreadPool::shared(options.threads)) {
+  split(options);
+}
+
+void Dataset::split(const DatasetOptions& options) {
   const bool given = std::ranges::any_of(set_.examples, is_validation);
   if (!given) hold_out(set_, options.validation_fraction, options.seed);
   for (Index i = 0; i < size(); ++i) (is_validation(set_.examples[i]) ? validation_ : training_).push_back(i);
@@ -195,7 +209,8 @@ Image Dataset::fitted(Index image) const {
 }
 
 void Dataset::pixels(Index image, std::span<float> chw) const {
-  normalise(fitted(image), preprocessing_, chw);
+  if (samples_.empty()) return normalise(fitted(image), preprocessing_, chw);
+  std::ranges::copy(samples_[image], chw.begin());
 }
 
 Tensor Dataset::pixels(std::span<const Index> images) const {
@@ -207,6 +222,7 @@ Tensor Dataset::pixels(std::span<const Index> images) const {
 }
 
 void Dataset::augmented_pixels(Index image, Random random, std::span<float> chw) const {
+  if (!samples_.empty()) return pixels(image, chw);
   Image picture;
   if (augmentation_.crops()) {
     const std::optional<Image>& kept = decoded_[image].whole;
@@ -219,7 +235,9 @@ void Dataset::augmented_pixels(Index image, Random random, std::span<float> chw)
 }
 
 Shape Dataset::input_shape(Index images) const {
-  return {images, std::ssize(preprocessing_.mean), preprocessing_.size.height, preprocessing_.size.width};
+  Shape shape = sample_shape_;
+  shape[0] = images;
+  return shape;
 }
 
 }  // namespace foveal

@@ -40,6 +40,10 @@ class Dataset {
   Dataset(const std::filesystem::path& data, const Preprocessing& preprocessing,
           const DatasetOptions& options = {});
   Dataset(LabelledSet set, Preprocessing preprocessing, const DatasetOptions& options = {});
+  /// Samples that are already what the model takes, each of shape [1, ...]. They must outlive the dataset,
+  /// and are never augmented. Every class stays, with or without a sample.
+  Dataset(LabelledSet set, Shape shape, std::vector<std::span<const float>> samples,
+          const DatasetOptions& options);
 
   /// Those with a training image, in natural order.
   const std::vector<std::string>& classes() const { return set_.classes; }
@@ -88,11 +92,14 @@ class Dataset {
   Image reduced(const Image& original) const;
   void read_images(const DatasetOptions& options);
   void settle_classes();
+  void split(const DatasetOptions& options);
   void keep_only(const std::function<bool(Index)>& wanted);
   Image fitted(Index image) const;
 
   LabelledSet set_;
   Preprocessing preprocessing_;
+  Shape sample_shape_;
+  std::vector<std::span<const float>> samples_;
   Augmentation augmentation_;
   std::shared_ptr<ThreadPool> pool_;
   std::vector<Decoded> decoded_;

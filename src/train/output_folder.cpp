@@ -58,7 +58,7 @@ OutputFolder::OutputFolder(fs::path path) : path_(std::move(path)) {
 
 OutputFolder::~OutputFolder() {
   if (created_) rmdir(path_.c_str());
-  close(lock_);
+  if (exists()) close(lock_);
 }
 
 fs::path OutputFolder::report_file() const { return path_ / kReport; }
@@ -74,6 +74,7 @@ bool OutputFolder::has_state() const { return fs::exists(path_ / kState); }
 RunState OutputFolder::load_state() const { return load_run_state(path_ / kState); }
 
 void OutputFolder::save_state(const RunState& state) const {
+  if (!exists()) return;
   // A state must not outlast a power cut that the model saved before it does not.
   fsync(lock_);
   save_run_state(path_ / kState, state);

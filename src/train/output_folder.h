@@ -15,12 +15,15 @@ class OutputFolder {
  public:
   /// Creates the folder if need be. Throws if another run holds it.
   explicit OutputFolder(std::filesystem::path path);
+  /// No folder, for a run that stays in memory.
+  OutputFolder() = default;
   /// Removes a folder that was created here and is still empty.
   ~OutputFolder();
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
+  bool exists() const { return lock_ >= 0; }
   std::filesystem::path report_file() const;
 
   /// Hidden files, and those that a killed run left unfinished, do not count.

@@ -1,5 +1,6 @@
 #include "train/targets.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/check.h"
@@ -22,7 +23,7 @@ std::vector<double> class_weights(const Dataset& dataset, const TargetOptions& o
   for (std::size_t label = 0; label < classes; ++label) {
     check(std::isfinite(weights[label]) && weights[label] >= 0,
           "the weight of \"{}\" must be 0 or more, not {}", dataset.classes()[label], weights[label]);
-    if (options.balance_classes) weights[label] /= counts[label];
+    if (options.balance_classes) weights[label] /= std::max<Index>(counts[label], 1);
     total += weights[label] * counts[label];
   }
   check(total > 0, "every class weight is 0");

@@ -67,7 +67,9 @@ Explanation Explainer::operator()(const Input& input, const ExplainOptions& opti
   if (!input.error.empty()) throw Error(input.error);
   prepare(options);
   const Model& model = state_->model;
-  const Image photo = input.image ? *input.image : read_image(input.path);
+  const Image photo = input.image     ? *input.image
+                      : input.encoded ? decode_image(*input.encoded)
+                                      : read_image(input.path);
   Tensor pixels = Tensor::uninitialized(model.input_shape());
   preprocess(photo, model.preprocessing(), pixels.values());
 

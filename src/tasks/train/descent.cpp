@@ -174,7 +174,8 @@ class Descent {
             : fmt::format("The learning rate, then {:.3g}, is probably too high: start again with a lower {}",
                           rate_at(step), stage_.kind == Stage::Kind::gates ? "--gate-lr" : "--lr");
     fail("the {} became {} in epoch {}, step {}. {}. {} {}", what, std::isnan(value) ? "NaN" : "infinite",
-         first_epoch_ + position_.epoch + 1, step + 1, cause, session_.folder.path().string(),
+         first_epoch_ + position_.epoch + 1, step + 1, cause,
+         session_.folder.exists() ? session_.folder.path().string() : "The module",
          session_.state.kept() != nullptr ? "keeps the best model so far" : "has no trained model yet");
   }
 
