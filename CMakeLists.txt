@@ -4,6 +4,7 @@ project(foveal VERSION 0.1.0 LANGUAGES CXX)
 option(FOVEAL_ENGINE_ONLY "Build only the engine, which needs no image codec and no network library" OFF)
 option(FOVEAL_CUDA "Build the back end for NVIDIA GPUs, which needs the CUDA toolkit and cuDNN" OFF)
 option(FOVEAL_INSTALL "Add the install rules, and the shared library that they deliver" ${PROJECT_IS_TOP_LEVEL})
+option(FOVEAL_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(FOVEAL_TESTS "Build the tests and examples" OFF)
 option(FOVEAL_WERROR "Treat warnings as errors" OFF)
 
@@ -41,6 +42,9 @@ if(NOT FOVEAL_ENGINE_ONLY)
   add_subdirectory(src/tasks)
   add_subdirectory(cli)
   add_subdirectory(bench)
+  if(FOVEAL_PYTHON)
+    add_subdirectory(python)
+  endif()
 endif()
 
 # What a program that uses the library links.

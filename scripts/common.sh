@@ -41,7 +41,7 @@ need_for_program() {
     nlohmann-json3-dev zlib1g-dev "$@"
 }
 
-need_for_tests() { need_for_program libgmock-dev libgtest-dev "$@"; }
+need_for_tests() { need_for_program libgmock-dev libgtest-dev python3-dev "$@"; }
 
 # pip_install PREFIX REQUIREMENT... touches the network only the first time that it is given these.
 pip_install() {
@@ -80,12 +80,21 @@ configure() {
   [[ $preset != release ]] || BUILD=$ROOT/build
   local cmake=(aside flock "$BUILD" cmake -S "$ROOT" --preset "$preset" "${@/#/-D}")
   # A folder that was copied from another checkout would build that checkout's sources.
-  if ! grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$ROOT" "$BUILD/CMakeCache.txt"; then
+  # One whose Python was deleted with the cache could not be configured again.
+  local nanobind
+  nanobind=$(sed -n 's/^NB_DIR:INTERNAL=//p' "$BUILD/CMakeCache.txt" 2>/dev/null || true)
+  if ! grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$ROOT" "$BUILD/CMakeCache.txt" || [[ ! -d ${nanobind:-.} ]]; then
     mkdir -p "$BUILD" && "${cmake[@]}" --fresh
   elif [[ $ROOT/CMakePresets.json -nt $BUILD/build.ninja ]]; then
     "${cmake[@]}"
   fi
   for setting; do grep -qxF "$setting" "$BUILD/CMakeCache.txt" || "${cmake[@]}"; done
+}
+
+# configure_with_python PREFIX [SETTING...] configures the release build with the package, for that environment.
+configure_with_python() {
+  pip_install "$1" nanobind==3.1.0
+  configure release FOVEAL_PYTHON:BOOL=ON "Python_EXECUTABLE:FILEPATH=$1/bin/python" "${@:2}"
 }
 
 # build [TARGET...] builds in $BUILD, and says nothing if there is nothing to do.

@@ -9,6 +9,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("FOVEAL", ROOT / "build/foveal")).resolve()
+#: The folder that the Python package of the same build is imported from.
+PACKAGES = PROGRAM.parent / "python"
 CHECKPOINTS = ROOT / "tests/fixtures/checkpoints"
 CLASSIFIER = CHECKPOINTS / "vit"
 EMBEDDER = CHECKPOINTS / "dinov2_bare_swiglu"
@@ -60,4 +62,12 @@ def config_with_labels(label: str) -> bytes:
 def relabelled(label: str) -> Path:
     folder = Path(shutil.copytree(CLASSIFIER, "relabelled"))
     (folder / "config.json").write_bytes(config_with_labels(label))
+    return folder
+
+
+def class_folders(folder: str = "photos", copies: int = 4) -> str:
+    """Each example photo as a class of its own."""
+    for photo in PHOTOS:
+        for copy in range(copies):
+            copy_photo(f"{folder}/{photo.stem}/{copy}{photo.suffix}", photo)
     return folder
