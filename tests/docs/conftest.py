@@ -1,0 +1,1 @@
+from sandbox import sandbox  # noqa: F401
