@@ -1,7 +1,7 @@
 """The accuracy contracts: how near to PyTorch in fp32 a runtime must stay, on the same pixels."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,13 @@ import torch
 from PIL import Image, ImageOps
 
 from bench.paths import ROOT, cached
-from bench.workloads import Floats, Workload
+from bench.pillow import Floats
+from bench.workloads import Workload
 
 PHOTOS = ROOT / "examples/photos"
 MAX_DIFFERENCE_AT_32 = 1e-3
 #: For each lower precision: the share of images with the same top class, and the embeddings' mean cosine.
-FLOORS = {16: (0.995, 0.9995)}
+FLOORS = {16: (0.995, 0.9995), 8: (0.97, 0.99)}
 BATCH = 10
 
 
@@ -25,6 +26,9 @@ class Outputs:
     #: The logits. Without a classifier, whatever the module gives.
     values: Floats
     embeddings: Floats | None = None
+
+    def first(self, count: int) -> "Outputs":
+        return Outputs(self.values[:count], None if self.embeddings is None else self.embeddings[:count])
 
     @staticmethod
     def split(workload: Workload, rows: Floats) -> "Outputs":
@@ -42,12 +46,16 @@ class Agreement:
     same_top1: float | None
     mean_cosine: float | None
 
-    def meets_contract(self, bits: int) -> bool:
+    def meets_contract(self, bits: int, calibrated: "Callable[[], Agreement] | None" = None) -> bool:
+        """At 8 bits, it is also enough to keep the top class as often as `calibrated`: OpenVINO's int8."""
         if bits == 32:
             return self.max_difference <= MAX_DIFFERENCE_AT_32
         top1, cosine = FLOORS[bits]
-        same_classes = self.same_top1 is None or self.same_top1 >= top1
-        return same_classes and self.mean_cosine is not None and self.mean_cosine >= cosine
+        if self.mean_cosine is None or not self.mean_cosine >= cosine:
+            return False
+        if self.same_top1 is None or self.same_top1 >= top1:
+            return True
+        return bits == 8 and calibrated is not None and self.same_top1 >= (calibrated().same_top1 or 0)
 
 
 def mean_cosine(a: Floats, b: Floats) -> float:
@@ -76,6 +84,16 @@ def inputs_of(workload: Workload, files: list[Path]) -> Floats:
     if workload.preprocess is None:
         return workload.random_input()
     return np.stack([workload.preprocess(ImageOps.exif_transpose(Image.open(file)).convert("RGB")) for file in files])
+
+
+def calibrated(workload: Workload, name: str, quantise: Callable[[list[Floats], Path], None]) -> Path:
+    """The cached folder that `quantise` fills, given the pixels of the workload's calibration photos."""
+
+    def fill(folder: Path) -> None:
+        quantise(list(batches(inputs_of(workload, workload.calibration), 1)), folder)
+
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in workload.calibration))
+    return cached(workload.folder / f"{name}-{digest.hexdigest()[:8]}", fill)
 
 
 def batches(inputs: Floats, size: int) -> Iterator[Floats]:

@@ -5,15 +5,15 @@
 //   config=FILE                an architecture with random weights, or
 //   layer=KIND sizes=A,B,...   a layer and its constructor's arguments
 //   weights=FOLDER             optional: raw floats for parameters, in files named after them
-//   train=CLASSES              optional: each call is an optimiser step
+//   train=yes                  optional: each call is an optimiser step
+//   decode=fast                optional: for files
 //   shape=A,B,... precision=BITS threads=N
-//   print=output|embedding     reads inputs of that shape until they end, and writes each result, or
-//   print=time seconds=S       reads one input, and prints the median seconds per call, or
+//   print=output|both          reads inputs of that shape until they end, and writes each result: the output,
+//                              or the logits and then the embedding, all as raw floats; or
+//   print=time                 answers each line with seconds: "seconds=S" with the median call on random
+//                              values, and "folder=PATH" with the time to classify its files; or
 //   print=engine               prints the operands' format and the instruction set
-//
-// Inputs and results are raw floats on the standard streams.
 
-#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
@@ -21,11 +21,11 @@
 #include <map>
 #include <sstream>
 
-#include "checkpoint/checkpoint.h"
+#include "core/median.h"
 #include "foveal/error.h"
 #include "foveal/model.h"
 #include "foveal/nn.h"
-#include "foveal/nn/trainer.h"
+#include "tasks/training_step.h"
 
 namespace foveal {
 namespace {
@@ -81,42 +81,54 @@ Call open_layer(const Arguments& arguments, const Options& options) {
   return Program([layer](Value x) { return (*layer)(x); }, options);
 }
 
-/// As training_step() in runtimes/pytorch.py.
-Call training_step(const Model& model, Index classes) {
-  const auto trainer =
-      std::make_shared<nn::Trainer>(*model.checkpoint().network, nn::TrainerSettings{}, model.options());
-  return [model, trainer, classes](const Tensor& pixels) {
-    Tensor targets = Tensor::filled({pixels.shape()[0], classes}, 0);
-    for (Index row = 0; row < pixels.shape()[0]; ++row) targets.data()[row * classes] = 1;
-    return trainer->step(pixels, targets, 1e-6F).output;
-  };
+Model open_model(const Arguments& arguments, const Options& options) {
+  const LoadOptions changes{.add_gates = arguments.contains("gates") ? nn::Gates::gct : nn::Gates::none,
+                            .fast_decode = arguments.contains("decode"),
+                            .refresh = false};
+  Model model = arguments.contains("config") ? load_config(arguments.at("config"), options)
+                                             : load(value_of(arguments, "model"), options, changes);
+  assign_weights(model.network(), arguments);
+  return model;
 }
 
-Call open_model(const Arguments& arguments, const Options& options) {
-  const nn::Gates gates = arguments.contains("gates") ? nn::Gates::gct : nn::Gates::none;
-  Model model = arguments.contains("config")
-                    ? load_config(arguments.at("config"), options)
-                    : load(value_of(arguments, "model"), options, {.add_gates = gates});
-  if (arguments.contains("train")) return training_step(model, std::stoll(arguments.at("train")));
-  assign_weights(model.network(), arguments);
-  if (value_of(arguments, "print") != "embedding") return model;
-  return Program([model](Value pixels) { return model.network().embed(pixels, nn::Pool::native); }, options);
+Call call_of(const Model& model, const Arguments& arguments) {
+  if (arguments.contains("train")) return training_step(model);
+  if (value_of(arguments, "print") != "both") return model;
+  const auto both = [model](Value pixels) {
+    return concat({model.network()(pixels), model.network().embed(pixels, nn::Pool::native)}, 1);
+  };
+  return Program(both, model.options());
 }
 
 /// As median_seconds() in contender.py, which times the peers.
-double median_seconds(const Call& call, const Tensor& input, double seconds) {
+double median_seconds(const std::function<void()>& call, double seconds) {
   using Clock = std::chrono::steady_clock;
   const auto since = [](auto start) { return std::chrono::duration<double>(Clock::now() - start).count(); };
-  call(input);
   std::vector<double> times;
   const auto begin = Clock::now();
   do {
     const auto start = Clock::now();
-    call(input);
+    call();
     times.push_back(since(start));
   } while (since(begin) < seconds);
-  std::ranges::sort(times);
-  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  return median(times);
+}
+
+void answer_with_times(const Call& call, const std::optional<Model>& model, const Shape& shape) {
+  const Tensor input = Tensor::uniform(shape, -2, 2, 0);
+  for (std::string line; std::getline(std::cin, line);) {
+    const std::string value = line.substr(line.find('=') + 1);
+    const auto classify = [&] {
+      if (!model) throw Error("a layer takes no files");
+      model->predict(find_images({value}), 1, [](const Input& file, std::span<const Prediction>) {
+        if (!file.error.empty()) throw Error(file.error);
+      });
+    };
+    const double seconds = line.starts_with("folder=")
+                               ? median_seconds(classify, 0)
+                               : median_seconds([&] { call(input); }, std::stod(value));
+    std::cout << seconds << '\n' << std::flush;
+  }
 }
 
 void run(const Arguments& arguments) {
@@ -125,19 +137,17 @@ void run(const Arguments& arguments) {
   const std::string& print = value_of(arguments, "print");
   if (print == "engine") {
     const Engine engine = describe_engine(options);
-    std::cout << engine.operands << ' ' << engine.hardware << '\n';
+    std::cout << engine.operands << '\n' << engine.hardware << '\n';
     return;
   }
-  const Call call = (arguments.contains("layer") ? open_layer : open_model)(arguments, options);
-  Tensor input = Tensor::uninitialized(integers(value_of(arguments, "shape")));
-  while (read(std::cin, input)) {
-    if (print == "time") {
-      std::cout << median_seconds(call, input, std::stod(value_of(arguments, "seconds"))) << '\n';
-    } else {
-      const Tensor output = call(input);
-      std::cout.write(reinterpret_cast<const char*>(output.data()),
-                      std::ssize(std::as_bytes(output.values())));
-    }
+  std::optional<Model> model;
+  if (!arguments.contains("layer")) model = open_model(arguments, options);
+  const Call call = model ? call_of(*model, arguments) : open_layer(arguments, options);
+  const Shape shape = integers(value_of(arguments, "shape"));
+  if (print == "time") return answer_with_times(call, model, shape);
+  for (Tensor input = Tensor::uninitialized(shape); read(std::cin, input);) {
+    const Tensor output = call(input);
+    std::cout.write(reinterpret_cast<const char*>(output.data()), std::ssize(std::as_bytes(output.values())));
   }
 }
 

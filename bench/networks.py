@@ -1,5 +1,6 @@
 """The networks and layers in PyTorch, as their users would write them."""
 
+import timm
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -81,3 +82,15 @@ class MultiHeadAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = self.qkv(x).chunk(3, -1)
         return self.proj(attend(q, k, v, self.heads))
+
+
+class SharedNormBlock(nn.Module):
+    def __init__(self, dim: int, heads: int, head_dim: int, mlp_dim: int) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(dim)
+        self.attn = MultiHeadAttention(dim, heads, head_dim)
+        self.mlp = timm.layers.Mlp(dim, mlp_dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.attn(self.norm1(x))
+        return x + self.mlp(self.norm1(x))

@@ -2,14 +2,15 @@
 
 import hashlib
 import inspect
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import timm
 import torch
 import transformers
@@ -17,8 +18,7 @@ from PIL import Image
 
 from bench import networks
 from bench.paths import CACHE, ROOT, cached
-
-Floats = npt.NDArray[np.float32]
+from bench.pillow import Floats, Pipeline
 
 RESNET = "timm/resnet50.a1_in1k"
 
@@ -38,6 +38,15 @@ class Workload:
     pretrained: bool = False
     #: The driver's arguments for the same network without its gates.
     ungated: dict[str, str] = field(default_factory=dict)
+    #: The same as `preprocess`, without the library's overhead.
+    pipeline: Pipeline | None = None
+    #: The photos that calibrate the peers' 8-bit models.
+    calibration: list[Path] = field(default_factory=list)
+    #: What is measured unless the command line says otherwise.
+    measures: tuple[str, ...] = ("latency",)
+    #: If given, how many images there are at once for throughput, and how many threads.
+    batch: int | None = None
+    threads: int | None = None
 
     @property
     def is_model(self) -> bool:
@@ -47,6 +56,10 @@ class Workload:
     def trains(self) -> bool:
         """Whether a call is a whole optimiser step."""
         return "train" in self.driver
+
+    @property
+    def attends(self) -> bool:
+        return any("Attention" in type(part).__name__ for part in self.module.modules())
 
     @cached_property
     def folder(self) -> Path:
@@ -83,19 +96,56 @@ def from_transformers(name: str) -> Workload:
         preprocess=lambda picture: np.asarray(processor(picture)["pixel_values"][0], np.float32),
         classes=model.config.num_labels if classifies else 0,
         pretrained=True,
+        pipeline=Pipeline(
+            224, processor.size.get("shortest_edge"), int(processor.resample), processor.image_mean, processor.image_std
+        ),
+    )
+
+
+def around_timm(model: torch.nn.Module, driver: dict[str, str]) -> Workload:
+    config = timm.data.resolve_model_data_config(model)
+    transform, size = timm.data.create_transform(**config), config["input_size"][-1]
+    resample = int(Image.Resampling[config["interpolation"].upper()])
+    return Workload(
+        networks.TimmClassifier(model),
+        driver,
+        (1, 3, size, size),
+        preprocess=lambda picture: np.asarray(transform(picture)),
+        classes=model.num_classes,
+        pipeline=Pipeline(size, int(size / config["crop_pct"]), resample, config["mean"], config["std"]),
     )
 
 
 def from_timm(name: str) -> Workload:
-    model = timm.create_model(f"hf-hub:{name}", pretrained=True)
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    return Workload(
-        networks.TimmClassifier(model),
-        {"model": name},
-        preprocess=lambda picture: np.asarray(transform(picture)),
-        classes=model.num_classes,
-        pretrained=True,
+    return replace(around_timm(timm.create_model(f"hf-hub:{name}", pretrained=True), {"model": name}), pretrained=True)
+
+
+def saved(model: torch.nn.Module) -> Workload:
+    """A timm model that is on no hub."""
+    workload = around_timm(model, {})
+    save = partial(timm.models.save_for_hf, model, safe_serialization=True)
+    workload.driver["model"] = str(cached(workload.folder / "checkpoint", save))
+    return workload
+
+
+def with_random_weights(architecture: str) -> Workload:
+    return saved(timm.create_model(architecture, num_classes=1000))
+
+
+def wide_vit() -> Workload:
+    file = ROOT / "bench/wide_vit.json"
+    config = json.loads(file.read_text())
+    dim, norm = config["dim"], torch.nn.LayerNorm
+    model = timm.create_model(
+        "vit_base_patch16_224", embed_dim=dim, depth=0, num_classes=config["classes"], norm_layer=norm
     )
+    sizes = (dim, config["heads"], config["head_dim"], config["mlp_dim"])
+    model.blocks = torch.nn.Sequential(*(networks.SharedNormBlock(*sizes) for _ in range(config["depth"])))
+    return around_timm(model, {"config": str(file)}).hand_over(model.state_dict())
+
+
+def varied(maker: Callable[[], Workload], **changes: Any) -> Callable[[], Workload]:
+    return lambda: replace(maker(), **changes)
 
 
 def se_resnet() -> Workload:
@@ -103,9 +153,7 @@ def se_resnet() -> Workload:
     plain = from_timm(RESNET)
     model = timm.create_model("seresnet50")
     model.load_state_dict(plain.module.model.state_dict(), strict=False)
-    gated = replace(plain, module=networks.TimmClassifier(model), pretrained=False)
-    save = partial(timm.models.save_for_hf, model, safe_serialization=True)
-    return replace(gated, driver={"model": str(cached(gated.folder / "checkpoint", save))})
+    return saved(model)
 
 
 def unit_of(convolution: str) -> str:
@@ -137,7 +185,7 @@ def layer(kind: str, sizes: tuple[int, ...], shape: tuple[int, ...]) -> Workload
 
 def training(maker: Callable[[], Workload], batch: int) -> Workload:
     model = maker()
-    return Workload(model.module.model, {**model.driver, "train": str(model.classes)}, (batch, *model.shape[1:]))
+    return Workload(model.module.model, {**model.driver, "train": "yes"}, (batch, *model.shape[1:]))
 
 
 def small_vit() -> Workload:
@@ -147,16 +195,31 @@ def small_vit() -> Workload:
     return Workload(networks.TimmClassifier(model), driver, (1, 1, 28, 28), classes=10)
 
 
+VIT_B = partial(from_transformers, "google/vit-base-patch16-224")
+VIT_S = partial(from_timm, "timm/vit_small_patch16_224.augreg_in21k_ft_in1k")
+VIT_TI = partial(with_random_weights, "vit_tiny_patch16_224")
+SPEEDS = ("latency", "throughput")
+
 MODELS: dict[str, Callable[[], Workload]] = {
-    "vit-b": partial(from_transformers, "google/vit-base-patch16-224"),
-    "vit-s": partial(from_timm, "timm/vit_small_patch16_224.augreg_in21k_ft_in1k"),
-    "dinov2-s": partial(from_transformers, "facebook/dinov2-small"),
-    "resnet-50": partial(from_timm, RESNET),
-    "se-resnet-50": se_resnet,
-    "gct-resnet-50": gct_resnet,
+    "vit-b": varied(VIT_B, measures=(*SPEEDS, "folder-500", "folder-12mp", "start")),
+    "vit-s": varied(VIT_S, measures=SPEEDS),
+    "dinov2-s": varied(partial(from_transformers, "facebook/dinov2-small"), measures=SPEEDS),
+    "resnet-50": varied(partial(from_timm, RESNET), measures=SPEEDS),
+    "se-resnet-50": varied(se_resnet, measures=SPEEDS),
 }
+WIDE: dict[str, Callable[[], Workload]] = {
+    "vit-ti": VIT_TI,
+    **{f"vit-ti-batch-{n}": varied(VIT_TI, batch=n, measures=("throughput",)) for n in (3, 16, 64)},
+    "vit-s-1-thread": varied(VIT_S, threads=1),
+    "resnet-50-1-thread": varied(partial(from_timm, RESNET), threads=1),
+    "vit-s-384": partial(with_random_weights, "vit_small_patch16_384"),
+    "dinov2-s-518": partial(with_random_weights, "vit_small_patch14_dinov2"),
+    "wide-vit": wide_vit,
+    "vit-l": partial(with_random_weights, "vit_large_patch16_224"),
+}
+GATES: dict[str, Callable[[], Workload]] = {"gct-resnet-50": varied(gct_resnet, measures=SPEEDS)}
 TRAINING: dict[str, Callable[[], Workload]] = {
-    "train-vit-s": partial(training, MODELS["vit-s"], 16),
+    "train-vit-s": partial(training, VIT_S, 16),
     "train-se-resnet-50": partial(training, se_resnet, 16),
     "train-small-vit": partial(training, small_vit, 128),
 }
@@ -172,9 +235,14 @@ LAYERS: dict[str, Callable[[], Workload]] = {
 }
 
 
-def make(maker: Callable[[], Workload]) -> Workload:
-    """The workload in evaluation mode, with the same random weights every time."""
+def make(maker: Callable[[], Workload], photos: Sequence[Path] = ()) -> Workload:
+    """The workload in evaluation mode, with the same random weights every time.
+
+    Photos from all over the list calibrate it. Random weights need few, since their accuracy is not judged.
+    """
     torch.manual_seed(0)
     workload = maker()
     workload.module.eval().requires_grad_(False)
+    count = 32 if workload.pretrained else 2
+    workload.calibration = list(photos[:: max(len(photos) // count, 1)][:count])
     return workload

@@ -9,8 +9,10 @@ import torch
 import torch._inductor.config
 
 from bench.contender import Layout, Peer, Setting, median_seconds
-from bench.paths import CACHE
-from bench.workloads import Floats, Workload
+from bench.paths import CACHE, cached
+from bench.pillow import Floats
+from bench.process import Process, peer_process
+from bench.workloads import Workload
 
 TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -27,14 +29,15 @@ def product_seconds(name: str) -> float:
 
 
 def training_step(module: torch.nn.Module, name: str, memory_format: torch.memory_format) -> Callable[[Floats], Floats]:
-    """As in driver.cpp: cross-entropy and AdamW, on float32 weights."""
-    optimizer = torch.optim.AdamW(module.train().requires_grad_().parameters(), 1e-6, weight_decay=0, fused=True)
+    """As in src/tasks/training_step.cpp: cross-entropy and AdamW with clipping, on float32 weights."""
+    optimizer = torch.optim.AdamW(module.train().requires_grad_().parameters(), 1e-6, weight_decay=0.05, fused=True)
 
     def step(values: Floats) -> Floats:
         with torch.enable_grad(), torch.autocast("cpu", TYPES[name], enabled=name != "fp32"):
             logits = module(torch.from_numpy(values).to(memory_format=memory_format))
-            loss = torch.nn.functional.cross_entropy(logits, torch.zeros(len(values), dtype=torch.long))
+            loss = torch.nn.functional.cross_entropy(logits, torch.arange(len(values)) % logits.shape[1])
         loss.backward()
+        torch.nn.utils.clip_grad_norm_(module.parameters(), 1, foreach=True)
         optimizer.step()
         optimizer.zero_grad()
         output: Floats = logits.detach().float().numpy()
@@ -43,13 +46,15 @@ def training_step(module: torch.nn.Module, name: str, memory_format: torch.memor
     return step
 
 
-def open_model(workload: Workload, name: str, channels_last: bool, compiled: bool, layout: Layout) -> Peer:
+def open_model(
+    workload: Workload, threads: int, name: str, channels_last: bool, compiled: bool, layout: Layout
+) -> Peer:
     form = {"dtype": TYPES[name], "memory_format": torch.channels_last if channels_last else torch.preserve_format}
     module = copy.deepcopy(workload.module).to(**form | ({"dtype": torch.float32} if workload.trains else {}))
     if compiled:
         module = torch.compile(module, dynamic=False, fullgraph=True)
     if workload.trains:
-        return Peer(workload, layout, [training_step(module, name, form["memory_format"])])
+        return Peer(workload, threads, layout, [training_step(module, name, form["memory_format"])])
 
     # Each of these steps would cost a small layer a microsecond, so only those that are needed run.
     def plain(values: Floats) -> Floats:
@@ -60,7 +65,13 @@ def open_model(workload: Workload, name: str, channels_last: bool, compiled: boo
         output: Floats = module(torch.from_numpy(values).to(**form)).float().numpy()
         return output
 
-    return Peer(workload, layout, [converted if channels_last or name != "fp32" else plain])
+    return Peer(workload, threads, layout, [converted if channels_last or name != "fp32" else plain])
+
+
+def processes(workload: Workload, threads: int) -> list[Process]:
+    """Maps a pickle of the whole module, which is quicker than its library's loader."""
+    folder = cached(workload.folder / "pytorch", lambda draft: torch.save(workload.module, draft / "module.pt"))
+    return [peer_process(workload, "pytorch", folder / "module.pt", {"threads": threads})]
 
 
 def settings(workload: Workload, threads: int, compile: bool = True) -> Iterator[Setting]:
@@ -75,5 +86,6 @@ def settings(workload: Workload, threads: int, compile: bool = True) -> Iterator
             continue
         for compiled in (False, True) if compile else (False,):
             description = ", ".join([name] + ["channels last"] * channels_last + ["compiled"] * compiled)
-            opener = partial(open_model, workload, name, channels_last, compiled)
-            yield Setting(8 * dtype.itemsize, description, opener, [Layout(batch=4)])
+            opener = partial(open_model, workload, threads, name, channels_last, compiled)
+            starter = partial(processes, workload, threads) if name == "fp32" and not compiled else list
+            yield Setting(8 * dtype.itemsize, description, opener, [Layout(batch=workload.batch or 4)], starter)

@@ -12,6 +12,7 @@ from PIL import Image
 from bench.accuracy import PHOTOS, compare, inputs_of, pictures_in, reference
 from bench.paths import BUILD
 from bench.runtimes.foveal import PRECISIONS, Foveal
+from bench.runtimes.openvino import int8_agreement
 from bench.workloads import from_timm, from_transformers, make
 
 MODELS = ["google/vit-base-patch16-224", "facebook/dinov2-small", "microsoft/resnet-50", "timm/resnet50.a1_in1k"]
@@ -19,8 +20,9 @@ SIZES = [(1, 1), (33, 47), (224, 224), (225, 223), (500, 375), (375, 500), (90, 
 
 
 @pytest.fixture(scope="module", params=MODELS)
-def workload(request):
-    return make(partial(from_timm if request.param.startswith("timm/") else from_transformers, request.param))
+def workload(request, pytestconfig):
+    maker = partial(from_timm if request.param.startswith("timm/") else from_transformers, request.param)
+    return make(maker, pictures_in(pytestconfig.getoption("data")))
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +45,7 @@ def test_the_contract_holds(workload, pixels, bits, capsys):
     agreement = compare(workload, Foveal(workload, bits).outputs(pixels), reference(workload, pixels))
     with capsys.disabled():
         print(f"\n{workload.driver['model']} at {bits} bits: {agreement}")
-    assert agreement.meets_contract(bits), agreement
+    assert agreement.meets_contract(bits, partial(int8_agreement, workload, pixels)), agreement
 
 
 def test_files_give_the_librarys_results_at_32_bits(workload, photos, tmp_path):
