@@ -18,6 +18,8 @@ foreach(layer IN LISTS layers)
 endforeach()
 target_link_libraries(foveal_shared PRIVATE foveal_library)
 target_link_options(foveal_shared PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
+# This keeps libvips, which the code opens by name, where dpkg-shlibdeps finds it.
+target_link_options(foveal_shared PRIVATE LINKER:--no-as-needed)
 target_compile_features(foveal_shared PUBLIC cxx_std_20)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/foveal)

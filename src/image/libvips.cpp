@@ -16,29 +16,50 @@ namespace {
 
 constexpr int strip_rows = 16;
 
+/// libvips needs about a hundred other libraries, which take longer to load than a small model takes to run.
+/// So it is opened by the first file that needs it.
+void* find_function(const char* name) {
+  static void* const library = [] {
+    void* opened = dlopen("libvips.so.42", RTLD_LAZY);
+    if (opened == nullptr) fail("this format needs libvips, which Debian calls libvips42: {}", dlerror());
+    return opened;
+  }();
+  void* function = dlsym(library, name);
+  check(function != nullptr, "the installed libvips is too old: it lacks {}", name);
+  return function;
+}
+
+#define FOVEAL_VIPS(name)                                                                 \
+  [] {                                                                                    \
+    static auto* const found = reinterpret_cast<decltype(&(name))>(find_function(#name)); \
+    return found;                                                                         \
+  }()
+
 /// libvips collects the errors of all threads in one buffer. Calls into it share this lock; a thread that
 /// needs to know its own error takes the lock for itself, and fails again.
 std::shared_mutex library_lock;
 
 void start_library() {
+  const auto start = FOVEAL_VIPS(vips_init);
   g_log_set_handler(
       "VIPS", G_LOG_LEVEL_MASK, [](const char*, GLogLevelFlags, const char*, void*) {}, nullptr);
   // Most of libvips's start-up is opening every module under VIPSHOME. Shown none, it leaves them to
   // load_module(), and those for PDF and microscope slides are never opened.
   const bool hide_modules = std::getenv("VIPSHOME") == nullptr;
   if (hide_modules) setenv("VIPSHOME", "/dev/null", 1);
-  const int status = VIPS_INIT("foveal");
+  const int status = start("foveal");
   if (hide_modules) unsetenv("VIPSHOME");
-  check(status == 0, "libvips could not start: {}", vips_error_buffer());
+  check(status == 0, "libvips could not start: {}", FOVEAL_VIPS(vips_error_buffer)());
 }
 
 /// Modules lie in a folder beside the library, and register their loaders when they are opened.
 void load_module(const char* name) {
   Dl_info library{};
-  if (dladdr(vips_version_string(), &library) == 0) return;
+  if (dladdr(FOVEAL_VIPS(vips_version_string)(), &library) == 0) return;
   const std::filesystem::path module =
       std::filesystem::path(library.dli_fname).parent_path() /
-      fmt::format("vips-modules-{}.{}/vips-{}.so", vips_version(0), vips_version(1), name);
+      fmt::format("vips-modules-{}.{}/vips-{}.so", FOVEAL_VIPS(vips_version)(0), FOVEAL_VIPS(vips_version)(1),
+                  name);
   using Register = const char* (*)(void*);
   void* handle = dlopen(module.c_str(), RTLD_LAZY);
   if (handle == nullptr) return;
@@ -54,7 +75,7 @@ GType loader_type(const ImageFormat& format) {
   const auto [entry, added] = known.try_emplace(&format, 0);
   if (added) {
     const std::unique_lock alone(library_lock);
-    const auto find = [&] { return vips_type_find("VipsForeignLoad", format.loader); };
+    const auto find = [&] { return FOVEAL_VIPS(vips_type_find)("VipsForeignLoad", format.loader); };
     if (find() == 0 && format.module != nullptr) load_module(format.module);
     entry->second = find();
   }
@@ -68,7 +89,7 @@ struct Unref {
 
 struct ReleaseOperation {
   void operator()(VipsObject* operation) const {
-    vips_object_unref_outputs(operation);
+    FOVEAL_VIPS(vips_object_unref_outputs)(operation);
     g_object_unref(operation);
   }
 };
@@ -82,23 +103,23 @@ StoredPicture describe(VipsImage* image) {
   const bool wide = image->BandFmt == VIPS_FORMAT_USHORT;
   check(wide || image->BandFmt == VIPS_FORMAT_UCHAR,
         "samples of type {} have no fixed range; save the picture with 8 or 16 unsigned bits",
-        vips_enum_nick(VIPS_TYPE_BAND_FORMAT, image->BandFmt));
+        FOVEAL_VIPS(vips_enum_nick)(FOVEAL_VIPS(vips_band_format_get_type)(), image->BandFmt));
 
   double largest = wide ? 0xFFFF : 0xFF;
-  if (vips_image_get_typeof(image, "ppm-max-value") != 0) {
-    vips_image_get_double(image, "ppm-max-value", &largest);
+  if (FOVEAL_VIPS(vips_image_get_typeof)(image, "ppm-max-value") != 0) {
+    FOVEAL_VIPS(vips_image_get_double)(image, "ppm-max-value", &largest);
   }
   return {.size = size,
           .bands = image->Bands,
           .cmyk = image->Type == VIPS_INTERPRETATION_CMYK && image->Bands >= 4,
           .sample_bytes = wide ? 2 : 1,
           .largest_sample = static_cast<unsigned>(std::max(largest, 1.0)),
-          .exif_orientation = vips_image_get_orientation(image)};
+          .exif_orientation = FOVEAL_VIPS(vips_image_get_orientation)(image)};
 }
 
 /// The first cause in the error buffer, without the name of the libvips function before it.
 std::string first_error() {
-  std::istringstream lines(vips_error_buffer());
+  std::istringstream lines(FOVEAL_VIPS(vips_error_buffer)());
   for (std::string line; std::getline(lines, line);) {
     // Loaders seek past the end of sound files too.
     if (line.find("bad seek") != std::string::npos) continue;
@@ -113,17 +134,17 @@ std::string first_error() {
 /// A loader and a window on its output. The caller holds library_lock.
 class VipsReader::Pipeline {
  public:
-  explicit Pipeline(GType loader) : operation_(VIPS_OBJECT(g_object_new(loader, nullptr))) {}
+  explicit Pipeline(GType loader) : operation_(static_cast<VipsObject*>(g_object_new(loader, nullptr))) {}
 
   /// The loader is built directly, which keeps it out of libvips's cache.
   bool open(std::string_view bytes) {
     set_input(bytes);
     g_object_set(operation_.get(), "access", VIPS_ACCESS_SEQUENTIAL, "fail_on", VIPS_FAIL_ON_ERROR, nullptr);
-    if (vips_object_build(operation_.get()) != 0) return false;
+    if (FOVEAL_VIPS(vips_object_build)(operation_.get()) != 0) return false;
     // A loader without this flag (WebP's) is first copied to memory by worker threads, which hang after fork.
-    VipsForeignLoad* load = VIPS_FOREIGN_LOAD(operation_.get());
+    auto* load = reinterpret_cast<VipsForeignLoad*>(operation_.get());
     load->flags = static_cast<VipsForeignFlags>(load->flags | VIPS_FOREIGN_SEQUENTIAL);
-    region_.reset(vips_region_new(load->out));
+    region_.reset(FOVEAL_VIPS(vips_region_new)(load->out));
     return region_ != nullptr;
   }
 
@@ -131,8 +152,8 @@ class VipsReader::Pipeline {
   const std::uint8_t* row(Index y) {
     const VipsRect strip{0, static_cast<int>(y), region_->im->Xsize, strip_rows};
     const bool held = y < VIPS_RECT_BOTTOM(&region_->valid);
-    if (!held && vips_region_prepare(region_.get(), &strip) != 0) return nullptr;
-    return VIPS_REGION_ADDR(region_.get(), 0, strip.top);
+    if (!held && FOVEAL_VIPS(vips_region_prepare)(region_.get(), &strip) != 0) return nullptr;
+    return region_->data + (y - region_->valid.top) * region_->bpl;
   }
 
   /// Opens the file and reads its first rows.
@@ -145,14 +166,14 @@ class VipsReader::Pipeline {
 
  private:
   void set_input(std::string_view bytes) {
-    VipsBlob* blob = vips_blob_new(nullptr, bytes.data(), bytes.size());
+    VipsBlob* blob = FOVEAL_VIPS(vips_blob_new)(nullptr, bytes.data(), bytes.size());
     if (g_object_class_find_property(G_OBJECT_GET_CLASS(operation_.get()), "buffer") != nullptr) {
       g_object_set(operation_.get(), "buffer", blob, nullptr);
     } else {
-      const std::unique_ptr<VipsSource, Unref> source(vips_source_new_from_blob(blob));
+      const std::unique_ptr<VipsSource, Unref> source(FOVEAL_VIPS(vips_source_new_from_blob)(blob));
       g_object_set(operation_.get(), "source", source.get(), nullptr);
     }
-    vips_area_unref(VIPS_AREA(blob));
+    FOVEAL_VIPS(vips_area_unref)(VIPS_AREA(blob));
   }
 
   std::unique_ptr<VipsObject, ReleaseOperation> operation_;
@@ -189,7 +210,7 @@ const std::uint8_t* VipsReader::next_row() {
 void VipsReader::fail_with_cause() {
   const std::unique_lock alone(library_lock);
   pipeline_ = std::make_unique<Pipeline>(loader_);
-  vips_error_clear();
+  FOVEAL_VIPS(vips_error_clear)();
   pipeline_->replay(bytes_, rows_begun_);
   const std::string cause = first_error();
   pipeline_.reset();
