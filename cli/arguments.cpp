@@ -100,7 +100,7 @@ class CommandLine {
 
   void engine() {
     choice("--precision", "Bits per operand in the matrix products (default: 16)",
-           arguments_.options.precision, {{"32", 32}, {"16", 16}});
+           arguments_.options.precision, {{"32", 32}, {"16", 16}, {"8", 8}});
     hardware();
     value("--image-size", "N|HxW", "The model's input size (default: its own)", kSizeSyntax,
           [&size = arguments_.load_options.image_size](const std::string& given) {

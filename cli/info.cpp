@@ -25,6 +25,7 @@ void print_machine(const Options& options) {
                 {"Instruction sets", isas},
                 {"Precision 32", engine_at(32)},
                 {"Precision 16", engine_at(16)},
+                {"Precision 8", options.device == Device::cpu ? engine_at(8) : "only on the CPU"},
                 {"Model cache", hub.cache.string() + (hub.offline ? " (offline)" : "")}});
 }
 

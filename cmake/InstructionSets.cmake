@@ -7,7 +7,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(FOVEAL_ISAS baseline avx2 avx512 avx512vnni)
   # SSSE3 is Highway 1.0's lowest x86 target. Its emulation below that takes a minute to compile.
   set(FOVEAL_FLAGS_baseline -mssse3)
-  set(FOVEAL_FLAGS_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=znver3 -DHWY_DISABLE_PCLMUL_AES)
+  set(FOVEAL_FLAGS_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mprfchw -mtune=znver3 -DHWY_DISABLE_PCLMUL_AES)
   set(FOVEAL_FLAGS_avx512 ${FOVEAL_FLAGS_avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512cd)
   set(FOVEAL_FLAGS_avx512vnni ${FOVEAL_FLAGS_avx512} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
@@ -30,7 +30,7 @@ function(foveal_add_vector_sources target)
     target_include_directories(${target}_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
     target_compile_definitions(${target}_${isa} PRIVATE FOVEAL_ISA=${isa} HWY_COMPILE_ONLY_STATIC)
     # Fused multiply-adds are always spelled out, so that a value never depends on which loop computed it.
-    target_compile_options(${target}_${isa} PRIVATE -O2 -ffp-contract=off -fno-math-errno ${FOVEAL_FLAGS_${isa}}
+    target_compile_options(${target}_${isa} PRIVATE -O2 -ffp-contract=off -fno-math-errno  ${FOVEAL_FLAGS_${isa}}
                                                     ${FOVEAL_VECTOR_FLAGS})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
   endforeach()

@@ -31,9 +31,10 @@ std::shared_ptr<Backend> make_backend(const Options& options, Isa isa,
 }  // namespace
 
 std::shared_ptr<ConstantStore> select_backend(const Options& options) {
-  check(options.precision != 8, "precision 8 is not available yet; use 16 or 32");
-  check(options.precision == 16 || options.precision == 32, "precision must be 16 or 32, got {}",
-        options.precision);
+  check(options.precision == 8 || options.precision == 16 || options.precision == 32,
+        "precision must be 32, 16 or 8, got {}", options.precision);
+  check(options.precision != 8 || options.device == Device::cpu,
+        "precision 8 runs only on the CPU; use 16 on a GPU");
   const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(options.threads);
   const Isa isa = default_isa();
 

@@ -229,6 +229,7 @@ struct PackWeight {
   Index groups = 1;
   /// Whether the input is [in, out].
   bool transposed = false;
+  bool paired = false;
   auto operator<=>(const PackWeight&) const = default;
 };
 

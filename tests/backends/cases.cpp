@@ -147,6 +147,34 @@ void add_linear(Table& table) {
             [](Value x) { return (dense(x.abs(), 48) + x.abs()).square().sum({1}); });
 }
 
+/// Products that are large enough for the paired formats, and for bytes.
+void add_wide_products(Table& table) {
+  for (const Shape& size : std::vector<Shape>{{2, 64, 128}, {23, 131, 139}, {7, 192, 64}, {5, 1100, 144}}) {
+    table.add(fmt::format("wide_{}x{}x{}", size[0], size[1], size[2]), {2, size[0], size[1]},
+              [&](Value x) { return dense(x.relu(), size[2]); });
+  }
+  table.add("wide_fused", {1, 19, 130}, [](Value x) { return (dense(norm(x), 130) + x.abs()).gelu(); });
+  // Each row is a multiple of a column, so some sums are as large as any can be.
+  table.add("wide_aligned", {1, 128, 1}, [](Value x) {
+    const Value w = weight({128, 384});
+    return linear(x * w, w);
+  });
+  table.add("wide_aligned_and_flat", {1, 3, 1}, [](Value x) {
+    const Value w = Value(1.0F).broadcast_to({128, 256});
+    return linear(x * w.select(0, 0), w);
+  });
+  table.add("wide_spike", {1, 9, 140},
+            [](Value x) { return dense(concat({x, x.slice(2, 0, 1) * 1e4F}, 2), 128); });
+  table.add("wide_zeros", {1, 3, 128}, [](Value x) { return dense(x * 0, 128); });
+  table.add("wide_tiny_values", {1, 3, 128}, [](Value x) { return linear(x * 1e-9F, weight({128, 128})); });
+  table.add("wide_pointwise", {2, 136, 9, 7}, [](Value x) {
+    return conv(gct(x.tanh()), 128, 1, {2}) + conv(x.abs(), 128, 1).mean({2, 3}, true);
+  });
+  table.add("wide_column", {2, 128, 9, 1}, [](Value x) { return conv(x.tanh(), 128, 1, {2}); });
+  table.add("wide_window", {1, 13, 7, 9}, [](Value x) { return conv(x, 130, 3, {2, 1}); });
+  table.add("wide_groups", {1, 16, 4, 5}, [](Value x) { return conv(x, 256, 3, {1, 1, 2}); });
+}
+
 void add_attention(Table& table) {
   // Batch, queries, keys, heads, and the key and value widths of a head.
   const std::vector<Shape> sizes{{1, 1, 1, 1, 1, 1},       {4, 3, 3, 1, 4, 5},      {2, 50, 50, 4, 32, 32},
@@ -259,8 +287,8 @@ Graph gradient_of(const Graph& graph) {
 const std::vector<Case>& cases() {
   static const std::vector<Case> all = [] {
     Table table;
-    for (const auto add : {add_movement, add_elementwise, add_reductions, add_linear, add_attention,
-                           add_convolutions, add_training})
+    for (const auto add : {add_movement, add_elementwise, add_reductions, add_linear, add_wide_products,
+                           add_attention, add_convolutions, add_training})
       add(table);
     for (const Case& forward : std::vector(table.cases))
       table.cases.push_back({forward.name + "_gradient", gradient_of(forward.graph), true});

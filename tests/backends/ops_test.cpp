@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cases.h"
 #include "backends/cpu/backend.h"
@@ -38,12 +39,18 @@ constexpr double kTolerance32 = 1e-5;
 std::vector<Target> targets() {
   std::vector<Target> all{{"reference", [](int) { return reference::make_backend(); }, kTolerance32}};
   for (const Isa isa : supported_isas()) {
-    for (const int precision : {32, 16}) {
-      const auto make = [=](int threads) {
-        return cpu::make_backend(isa, precision, ThreadPool::shared(threads));
-      };
-      all.push_back(
-          {fmt::format("{}_{}", name_of(isa), precision), make, precision == 32 ? kTolerance32 : 2e-3});
+    for (const auto& [precision, tolerance] : {std::pair{32, kTolerance32}, {16, 2e-3}, {8, 5e-2}}) {
+      std::string plain_format;
+      for (const bool pairs : {false, true}) {
+        const auto make = [=, bits = precision](int threads) {
+          return cpu::make_backend(isa, bits, ThreadPool::shared(threads), pairs);
+        };
+        const std::string format = make(1)->describe().operands;
+        if (std::exchange(plain_format, format) == format || (precision == 8 && !format.starts_with("int8")))
+          continue;
+        all.push_back(
+            {fmt::format("{}_{}{}", name_of(isa), precision, pairs ? "_paired" : ""), make, tolerance});
+      }
     }
   }
 #ifdef FOVEAL_CUDA

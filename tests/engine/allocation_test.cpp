@@ -32,7 +32,7 @@ namespace {
 
 void expect_no_allocation(const nn::Module& model) {
   const Tensor pixels = Tensor::normal({2, 3, 64, 64}, 1, 0);
-  for (const int precision : {32, 16}) {
+  for (const int precision : {32, 16, 8}) {
     const long cold = allocations;
     const Program program = model.compile({.precision = precision, .threads = 2});
     Tensor logits = program(pixels);

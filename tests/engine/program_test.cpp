@@ -17,14 +17,14 @@ std::vector<std::unique_ptr<nn::Module>> small_models() {
   std::vector<std::unique_ptr<nn::Module>> models;
   models.push_back(std::make_unique<nn::VisionTransformer>(nn::VitConfig{.image_size = 64,
                                                                          .patch_size = 8,
-                                                                         .dim = 48,
+                                                                         .dim = 128,
                                                                          .depth = 2,
                                                                          .heads = 3,
                                                                          .head_dim = 16,
-                                                                         .mlp_dim = 96,
+                                                                         .mlp_dim = 192,
                                                                          .classes = 5}));
   models.push_back(std::make_unique<nn::ResNet>(nn::ResNetConfig{
-      .depths = {1, 1}, .widths = {32, 64}, .stem = {16}, .gates = nn::Gates::se, .classes = 5}));
+      .depths = {1, 1}, .widths = {128, 256}, .stem = {16}, .gates = nn::Gates::se, .classes = 5}));
   return models;
 }
 
@@ -37,7 +37,7 @@ Tensor part_of(const Tensor& batch, Index position) {
 TEST(Program, GivesAnImageTheSameBitsInAnyBatch) {
   const Tensor batch = Tensor::normal({7, 3, 64, 64}, 1, 0);
   for (const auto& model : small_models()) {
-    for (const int precision : {32, 16}) {
+    for (const int precision : {32, 16, 8}) {
       const Tensor together = model->compile({.precision = precision, .threads = 3})(batch);
       const Program alone = model->compile({.precision = precision, .threads = 1});
       for (Index i = 0; i < 7; ++i) EXPECT_TRUE(is_close(alone(part_of(batch, i)), part_of(together, i), 0));
@@ -49,7 +49,7 @@ TEST(Program, KeepsANaNToItsOwnImage) {
   Tensor batch = Tensor::normal({2, 3, 64, 64}, 1, 0);
   batch.data()[1000] = std::numeric_limits<float>::quiet_NaN();
   for (const auto& model : small_models()) {
-    for (const int precision : {32, 16}) {
+    for (const int precision : {32, 16, 8}) {
       const Program program = model->compile({.precision = precision});
       const Tensor logits = program(batch);
       EXPECT_TRUE(std::isnan(logits.data()[0]));

@@ -19,13 +19,14 @@ concept OneOf = (std::same_as<Kind, Kinds> || ...);
 
 class CpuBackend final : public HostBackend {
  public:
-  CpuBackend(Isa isa, int precision, std::shared_ptr<ThreadPool> threads)
+  CpuBackend(Isa isa, int precision, std::shared_ptr<ThreadPool> threads, bool pairs)
       : HostBackend(std::move(threads)),
         isa_(isa),
-        machine_{kRoutinesByIsa.at(static_cast<std::size_t>(isa)), &pool(), precision} {}
+        machine_{kRoutinesByIsa.at(static_cast<std::size_t>(isa)), &pool(), precision, pairs} {}
 
   Engine describe() const override {
-    return {std::string(name_of(isa_)), machine_.products(machine_.precision).format, pool().size()};
+    return {std::string(name_of(isa_)), machine_.products(machine_.precision, machine_.pairs).format,
+            pool().size()};
   }
 
   Graph lower(const Graph& graph) const override { return cpu::lower(machine_, graph); }
@@ -50,8 +51,16 @@ class CpuBackend final : public HostBackend {
 
 }  // namespace
 
-std::shared_ptr<Backend> make_backend(Isa isa, int precision, std::shared_ptr<ThreadPool> pool) {
-  return std::make_shared<CpuBackend>(isa, precision, std::move(pool));
+bool gains_from_pairing() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
+std::shared_ptr<Backend> make_backend(Isa isa, int precision, std::shared_ptr<ThreadPool> pool, bool pairs) {
+  return std::make_shared<CpuBackend>(isa, precision, std::move(pool), pairs);
 }
 
 }  // namespace foveal::cpu

@@ -14,9 +14,18 @@ struct Machine {
   const Routines* routines;
   ThreadPool* pool;
   int precision;
+  /// Whether the processor gains from paired formats.
+  bool pairs = false;
 
-  const ProductRoutines& products(int bits) const { return bits == 32 ? routines->float32 : routines->int16; }
-  int precision_of(const Node& node) const { return node.constant ? 32 : precision; }
+  const ProductRoutines& products(int bits, bool paired = false) const {
+    const Formats& formats = paired ? routines->paired : routines->plain;
+    return bits == 32 ? formats.float32 : bits == 16 ? formats.int16 : formats.int8;
+  }
+  const ProductRoutines& products(const op::PackWeight& op) const {
+    return products(op.precision, op.paired);
+  }
+  /// Of any product that format_of() does not choose bytes for.
+  int precision_of(const Node& node) const { return node.constant ? 32 : std::max(precision, 16); }
 
   /// Like ThreadPool::for_each, but on the calling thread if the work in all is too little to share.
   /// `work` counts elements that are each touched by a few instructions.
@@ -71,6 +80,9 @@ struct PanelLayout {
   Index segment_length;
   Index panel_bytes;
 };
+
+/// The precision and pairing of a Product. They never depend on the size of the batch.
+op::PackWeight format_of(const Machine& machine, const Graph& graph, const Node& node);
 
 /// Gives each Product a packed weight, and each WeightGradient an input that is already padded.
 Graph lower(const Machine& machine, const Graph& graph);

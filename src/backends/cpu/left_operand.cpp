@@ -25,18 +25,18 @@ Block band_of(const Sliding& sliding, const Pieces& bands, Index index) {
 LeftOperand::LeftOperand(const ProductRoutines& routines, const Graph& graph, const Node& node)
     : routines_(&routines),
       sliding_(sliding_of(graph, node)),
-      linear_(!node.as<Product>()->window),
+      by_rows_(!node.as<Product>()->window || routines.element_bytes == 1),
       norm_eps_(node.as<Product>()->norm_eps),
       bands_(Pieces::even(sliding_.out_height, kBlockRows / sliding_.out_width,
-                          linear_ ? routines.tile_rows : 1)),
-      part_rows_(linear_ ? 2 * routines.tile_rows : bands_.size),
+                          node.as<Product>()->window ? 1 : routines.tile_rows)),
+      part_rows_(by_rows_ ? divide_up(2 * routines.tile_rows, sliding_.out_width) : bands_.size),
       image_stride_(sliding_.pixels() * sliding_.channels),
       row_stride_(sliding_.width * sliding_.channels),
       pixel_stride_(sliding_.channels) {
   Sliding& s = sliding_;
   Product::Window& window = s.window;
-  const bool as_it_is = routines.element_bytes == sizeof(float) && window.padding == 0 &&
-                        window.groups == 1 && !node.has(Product::input_gate) && !node.has(Product::norm_gain);
+  const bool as_it_is = routines.takes_floats && window.padding == 0 && window.groups == 1 &&
+                        !node.has(Product::input_gate) && !node.has(Product::norm_gain);
   if (window.kernel_height == 1 && window.kernel_width == 1 && window.padding == 0) {
     row_stride_ *= window.stride;
     pixel_stride_ *= window.stride;
@@ -49,10 +49,12 @@ LeftOperand::LeftOperand(const ProductRoutines& routines, const Graph& graph, co
   segment_stride_ = row_stride_ * Index{sizeof(float)};
   if (!as_it_is) {
     pixel_bytes = s.channels / window.groups * routines.element_bytes;
-    segment_stride_ = linear_ ? padded_stride(pixel_bytes) : (s.width + 2 * window.padding) * pixel_bytes;
-    scales_bytes_ = round_up(linear_ ? bands_.size * Index{sizeof(float)} : 1, kSlack);
+    if (by_rows_) pixel_bytes = padded_stride(pixel_bytes);
+    segment_stride_ = (s.width + 2 * window.padding) * pixel_bytes;
+    terms_at_ = round_up(bands_.size * s.out_width * Index{sizeof(float)}, kSlack);
+    elements_at_ = 2 * terms_at_;
     const Index input_rows = (bands_.size - 1) * window.stride + window.kernel_height;
-    block_bytes_ = scales_bytes_ + round_up(input_rows * segment_stride_, kSlack) + kSlack;
+    block_bytes_ = elements_at_ + round_up(input_rows * segment_stride_, kSlack) + kSlack;
   }
   for (Index row = 0; row < bands_.size; ++row) {
     for (Index column = 0; column < s.out_width; ++column) {
@@ -70,15 +72,37 @@ const float* LeftOperand::source(const Launch& launch, const Block& block) const
          block.group * (sliding_.channels / window.groups);
 }
 
+const float* LeftOperand::gate(const Launch& launch, const Block& block) const {
+  const float* gates = launch.in(Product::input_gate);
+  const Index groups = sliding_.window.groups;
+  return gates != nullptr ? gates + (block.image * groups + block.group) * (sliding_.channels / groups)
+                          : nullptr;
+}
+
 void LeftOperand::pack(const Launch& launch, const Block& block, Index part, std::byte* packed) const {
-  if (!linear_) return pack_band(launch, block, packed);
-  const Index first = part * part_rows_;
-  const Index rows = std::min(part_rows_, block.rows - first);
-  if (rows <= 0) return;
-  routines_->pack_rows({source(launch, block) + first * row_stride_, rows, sliding_.channels, row_stride_},
-                       {launch.in(Product::norm_gain), launch.in(Product::norm_bias), norm_eps_},
-                       {packed + scales_bytes_ + first * segment_stride_, segment_stride_,
-                        reinterpret_cast<float*>(packed) + first});
+  const Index first = part * part_rows_ * sliding_.out_width;
+  Multiply job{.rows = std::min(part_rows_ * sliding_.out_width, block.rows - first)};
+  if (job.rows <= 0) return;
+  by_rows_ ? pack_rows(launch, block, first, job.rows, packed) : pack_band(launch, block, packed);
+  if (routines_->find_row_terms == nullptr) return;
+  describe(launch, block, packed, first, job);
+  routines_->find_row_terms(job, reinterpret_cast<float*>(packed + terms_at_) + first);
+}
+
+void LeftOperand::pack_rows(const Launch& launch, const Block& block, Index first, Index rows,
+                            std::byte* packed) const {
+  const Index width = sliding_.out_width;
+  const Prologue prologue{{launch.in(Product::norm_gain), launch.in(Product::norm_bias), norm_eps_},
+                          gate(launch, block)};
+  // Rows are evenly spaced down a map one pixel wide, and otherwise along each row of the map.
+  const Index run = width == 1 ? rows : width;
+  for (Index row = first; row < first + rows; row += run) {
+    routines_->pack_rows({source(launch, block) + row / width * row_stride_, run, sliding_.channels,
+                          width == 1 ? row_stride_ : pixel_stride_},
+                         prologue,
+                         {packed + elements_at_ + row_offsets_[row], segment_stride_ / width,
+                          reinterpret_cast<float*>(packed) + row});
+  }
 }
 
 void LeftOperand::pack_band(const Launch& launch, const Block& block, std::byte* packed) const {
@@ -88,33 +112,38 @@ void LeftOperand::pack_band(const Launch& launch, const Block& block, std::byte*
   const Index length = (bands_.length(block.band) - 1) * s.window.stride + s.window.kernel_height;
   const Index top = std::clamp<Index>(-begin, 0, length);
   const Index bottom = std::clamp<Index>(begin + length - s.height, 0, length - top);
-  const float* gate = launch.in(Product::input_gate);
-  const Band band{
-      .data = source(launch, block),
-      .rows = length - top - bottom,
-      .columns = s.width,
-      .channels = channels,
-      .row_stride = row_stride_,
-      .pixel_stride = pixel_stride_,
-      .top = top,
-      .bottom = bottom,
-      .left = s.window.padding,
-      .right = s.window.padding,
-      .gate = gate != nullptr ? gate + block.image * s.channels + block.group * channels : nullptr,
-      .taps = s.window.kernel_height * s.window.kernel_width};
-  *reinterpret_cast<float*>(packed) = routines_->pack_band(band, packed + scales_bytes_);
+
+  const Band band{.data = source(launch, block),
+                  .rows = length - top - bottom,
+                  .columns = s.width,
+                  .channels = channels,
+                  .row_stride = row_stride_,
+                  .pixel_stride = pixel_stride_,
+                  .top = top,
+                  .bottom = bottom,
+                  .left = s.window.padding,
+                  .right = s.window.padding,
+                  .gate = gate(launch, block),
+                  .taps = s.window.kernel_height * s.window.kernel_width};
+  *reinterpret_cast<float*>(packed) = routines_->pack_band(band, packed + elements_at_);
+}
+
+void LeftOperand::describe(const Launch& launch, const Block& block, const std::byte* packed, Index first,
+                           Multiply& job) const {
+  const bool as_it_is = block_bytes_ == 0;
+  job.left = as_it_is ? reinterpret_cast<const std::byte*>(source(launch, block)) : packed + elements_at_;
+  job.row_offsets = row_offsets_.data() + first;
+  job.scale_stride = by_rows_ && !as_it_is ? 1 : 0;
+  job.row_scales = as_it_is ? &kOne : reinterpret_cast<const float*>(packed) + first * job.scale_stride;
+  job.row_terms = as_it_is ? nullptr : reinterpret_cast<const float*>(packed + terms_at_) + first;
+  job.segments = sliding_.window.kernel_height;
+  job.segment_length = sliding_.depth() / job.segments;
+  job.segment_stride = segment_stride_;
 }
 
 void LeftOperand::multiply(const Launch& launch, const Block& block, const std::byte* packed, Multiply job,
                            std::byte* /*worker*/) const {
-  const bool as_it_is = block_bytes_ == 0;
-  job.left = as_it_is ? reinterpret_cast<const std::byte*>(source(launch, block)) : packed + scales_bytes_;
-  job.row_offsets = row_offsets_.data();
-  job.row_scales = as_it_is ? &kOne : reinterpret_cast<const float*>(packed);
-  job.scale_stride = linear_ && !as_it_is ? 1 : 0;
-  job.segments = sliding_.window.kernel_height;
-  job.segment_length = sliding_.depth() / job.segments;
-  job.segment_stride = segment_stride_;
+  describe(launch, block, packed, 0, job);
   routines_->multiply(job);
 }
 

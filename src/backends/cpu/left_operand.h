@@ -20,7 +20,8 @@ Block band_of(const Sliding& sliding, const Pieces& bands, Index index);
 /// second-level cache. The blocks follow from the shapes alone, because their scales shape the result.
 ///
 /// A linear layer's block is a run of rows. A convolution's is a band of output rows of one image and one
-/// group. No window is ever copied out: a row of the matrix is a window's place in the padded band.
+/// group. No window is ever copied out: a row of the matrix is a window's place in the padded band. In a
+/// format of bytes, each pixel is packed as a linear layer's row is.
 class LeftOperand {
  public:
   LeftOperand(const ProductRoutines& routines, const Graph& graph, const Node& node);
@@ -43,12 +44,18 @@ class LeftOperand {
                 std::byte* worker) const;
 
  private:
+  void pack_rows(const Launch& launch, const Block& block, Index first, Index rows, std::byte* packed) const;
   void pack_band(const Launch& launch, const Block& block, std::byte* packed) const;
+  /// Fills in a job's left operand, from a row of the block on.
+  void describe(const Launch& launch, const Block& block, const std::byte* packed, Index first,
+                Multiply& job) const;
+  const float* gate(const Launch& launch, const Block& block) const;
   const float* source(const Launch& launch, const Block& block) const;
 
   const ProductRoutines* routines_;
   Sliding sliding_;
-  bool linear_;
+  /// Whether each row is packed on its own, with its own scale.
+  bool by_rows_;
   float norm_eps_;
   /// Output rows, of one image.
   Pieces bands_;
@@ -58,8 +65,9 @@ class LeftOperand {
   /// In the operand, in bytes.
   Index segment_stride_ = 0;
   std::vector<Index> row_offsets_;
-  /// A packed block starts with its scales.
-  Index scales_bytes_ = 0;
+  /// A packed block is its rows' scales, their terms, and the elements.
+  Index terms_at_ = 0;
+  Index elements_at_ = 0;
   Index block_bytes_ = 0;
 };
 

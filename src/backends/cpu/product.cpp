@@ -16,7 +16,7 @@ class ProductKernel {
  public:
   ProductKernel(const Machine& machine, const Graph& graph, const Node& node)
       : machine_(machine),
-        routines_(&machine.products(graph.input(node, Product::weight).as<op::PackWeight>()->precision)),
+        routines_(&machine.products(*graph.input(node, Product::weight).as<op::PackWeight>())),
         op_(*node.as<Product>()),
         sliding_(sliding_of(graph, node)),
         left_(*routines_, graph, node),

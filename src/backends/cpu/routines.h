@@ -13,6 +13,7 @@ namespace foveal::cpu {
 /// Packed operands may be written and read up to this many bytes past their end.
 inline constexpr Index kSlack = 64;
 inline constexpr Index kWinogradMostChannels = 512;
+inline constexpr Index kInt8MostDepth = 8192;
 
 /// A matrix of floats.
 struct Matrix {
@@ -25,6 +26,12 @@ struct Norm {
   const float* gain = nullptr;
   const float* bias = nullptr;
   float eps = 0;
+};
+
+/// What happens to a row as it is packed: a norm, or a factor for each column, or neither.
+struct Prologue {
+  Norm norm;
+  const float* gate = nullptr;
 };
 
 /// Rows of a left operand. A row's values are its elements times its scale.
@@ -59,6 +66,8 @@ struct Multiply {
   const float* row_scales;
   /// 0 if all rows share one scale.
   Index scale_stride;
+  /// For a paired format, from find_row_terms.
+  const float* row_terms = nullptr;
   Index rows;
   Index segments = 1;
   Index segment_length;
@@ -83,10 +92,12 @@ struct Multiply {
   Function summand = Function::identity;
 };
 
-/// The matrix product in one operand format.
+/// The matrix product in one operand format. A format of bytes has only whole rows, with one segment.
 struct ProductRoutines {
   const char* format;
   Index element_bytes;
+  /// Whether a left operand can be floats as they lie.
+  bool takes_floats;
   Index lanes;
   Index tile_rows;
   Index panel_width;
@@ -96,13 +107,16 @@ struct ProductRoutines {
   void (*pack_transposed)(const Matrix& from, Index segments, std::byte* panel);
   /// Makes a panel whose columns are those of `from`. If not null, `row_offsets` replaces its stride.
   void (*pack_panel)(const Matrix& from, const Index* row_offsets, std::byte* panel);
-  void (*pack_rows)(const Matrix& from, const Norm& norm, const PackedRows& to);
+  void (*pack_rows)(const Matrix& from, const Prologue& prologue, const PackedRows& to);
   /// Returns the scale.
   float (*pack_band)(const Band& from, std::byte* to);
   /// Replaces each row of scores by the packed softmax(factor × row).
   void (*pack_softmax)(float* scores, Index rows, Index columns, Index stride, float factor, float* scales);
+  /// Null unless the format is paired. Reads only the job's left operand.
+  void (*find_row_terms)(const Multiply& job, float* terms);
   void (*multiply)(const Multiply& job);
   /// Does nothing but multiply and add, to measure the processor's peak. Returns how many times it did.
+  /// Null if the format is paired.
   Index (*saturate)(Index rounds);
 
   /// Packs the transform of a tile's 4×4 pixels as 16 rows. The gate may be null.
@@ -138,9 +152,13 @@ struct PoolWindow {
   Index corner, rows, columns, row_stride, channels;
 };
 
+/// Where an instruction set has nothing to gain from a format, the next best takes its place.
+struct Formats {
+  ProductRoutines float32, int16, int8;
+};
+
 struct Routines {
-  ProductRoutines float32;
-  ProductRoutines int16;
+  Formats plain, paired;
 
   void (*apply)(Function function, const float* x, Index count, float* y);
   void (*arithmetic)(op::Arithmetic op, const Run* inputs, Index count, float* y);

@@ -50,8 +50,10 @@ void reshape_operands(const Machine& machine, Site& site) {
   auto* product = std::get_if<op::Product>(&site.node.op);
   if (product == nullptr || !product->window) return;
   Value weight = join_groups(site.input(op::Product::weight), *product->window);
-  if (WinogradOperand::suits(machine, Trace::current().graph(), site.node)) {
-    weight = WinogradOperand::transform_weight(weight, machine.products(machine.precision).panel_width);
+  const Graph& graph = Trace::current().graph();
+  if (WinogradOperand::suits(machine, graph, site.node)) {
+    weight = WinogradOperand::transform_weight(
+        weight, machine.products(format_of(machine, graph, site.node)).panel_width);
   }
   site.node.inputs[op::Product::weight] = id_of(weight);
 }
@@ -60,10 +62,11 @@ void pack_weight(const Machine& machine, Site& site) {
   const auto* product = site.node.as<op::Product>();
   if (product == nullptr) return;
   const Value weight = site.input(op::Product::weight);
-  const Index groups = product->window ? product->window->groups : 1;
-  const std::optional<Value> transpose = groups == 1 ? transpose_of(weight) : std::nullopt;
-  const op::PackWeight pack{machine.precision_of(site.node), groups, transpose.has_value()};
-  const PanelLayout layout(machine.products(pack.precision), weight.shape(), groups);
+  op::PackWeight pack = format_of(machine, Trace::current().graph(), site.node);
+  const std::optional<Value> transpose =
+      pack.groups == 1 && pack.precision != 8 ? transpose_of(weight) : std::nullopt;
+  pack.transposed = transpose.has_value();
+  const PanelLayout layout(machine.products(pack), weight.shape(), pack.groups);
   const auto bytes = static_cast<std::size_t>(layout.count() * layout.panel_bytes);
   site.node.inputs[op::Product::weight] =
       id_of(add({pack, {id_of(transpose.value_or(weight))}, weight.shape(), bytes}));
@@ -89,7 +92,7 @@ Graph lower(const Machine& machine, const Graph& graph) {
 }
 
 Kernel compile(const Machine& machine, const Graph& /*graph*/, const Node& node, const op::PackWeight& op) {
-  const ProductRoutines* routines = &machine.products(op.precision);
+  const ProductRoutines* routines = &machine.products(op);
   const PanelLayout layout(*routines, node.shape, op.groups);
   return {[=, work = element_count(node.shape)](const Launch& launch) {
     machine.for_each(layout.count(), work, [&](Index panel, int) {

@@ -15,7 +15,7 @@ constexpr Index kBlockTiles = 60;
 
 bool WinogradOperand::suits(const Machine& machine, const Graph& graph, const Node& node) {
   const Sliding s = sliding_of(graph, node);
-  const ProductRoutines& routines = machine.products(machine.precision_of(node));
+  const ProductRoutines& routines = machine.products(format_of(machine, graph, node));
   // With few channels the transforms outweigh the saving, and with few pixels reading the larger weight does.
   const Index fewest_channels = routines.element_bytes == sizeof(float) ? 48 : 96;
   return !node.constant && s.window == Product::Window{3, 3, 1, s.window.padding} &&
@@ -45,7 +45,8 @@ WinogradOperand::WinogradOperand(const ProductRoutines& routines, const Graph& g
       zeros_(sliding_.channels) {
   const Index tiles = parts() * tiles_across_;
   place_bytes_ = padded_stride(tiles * row_bytes_);
-  scales_bytes_ = tiles * 16 * Index{sizeof(float)};
+  terms_at_ = tiles * 16 * Index{sizeof(float)};
+  rows_at_ = 2 * terms_at_;
   sums_bytes_ = padded_stride(tiles * routines.panel_width * Index{sizeof(float)});
   for (Index tile = 0; tile < tiles; ++tile) row_offsets_.push_back(tile * row_bytes_);
 }
@@ -65,28 +66,38 @@ void WinogradOperand::pack(const Launch& launch, const Block& block, Index part,
       pixels[place] = inside ? image + (row * s.width + column) * s.channels : zeros_.data();
     }
     const Index tile = part * tiles_across_ + across;
-    routines_->pack_winograd(pixels.data(), s.channels,
-                             gate != nullptr ? gate + block.image * s.channels : nullptr,
-                             {packed + scales_bytes_ + tile * row_bytes_, place_bytes_,
-                              reinterpret_cast<float*>(packed) + 16 * tile});
+    routines_->pack_winograd(
+        pixels.data(), s.channels, gate != nullptr ? gate + block.image * s.channels : nullptr,
+        {packed + rows_at_ + tile * row_bytes_, place_bytes_, reinterpret_cast<float*>(packed) + 16 * tile});
   }
+  for (Index place = 0; place < 16 && routines_->find_row_terms != nullptr; ++place) {
+    const Multiply job = left_job(packed, place, part * tiles_across_, tiles_across_);
+    routines_->find_row_terms(job, const_cast<float*>(job.row_terms));
+  }
+}
+
+Multiply WinogradOperand::left_job(const std::byte* packed, Index place, Index first, Index tiles) const {
+  return {.left = packed + rows_at_ + place * place_bytes_,
+          .row_offsets = row_offsets_.data() + first,
+          .row_scales = reinterpret_cast<const float*>(packed) + 16 * first + place,
+          .scale_stride = 16,
+          .row_terms =
+              reinterpret_cast<const float*>(packed + terms_at_) + place * std::ssize(row_offsets_) + first,
+          .rows = tiles,
+          .segment_length = sliding_.channels};
 }
 
 void WinogradOperand::multiply(const Launch& /*launch*/, const Block& block, const std::byte* packed,
                                const Multiply& job, std::byte* worker) const {
   const Index panel_bytes = routines_->panel_bytes(1, sliding_.channels);
   for (Index place = 0; place < 16; ++place) {
-    routines_->multiply({.left = packed + scales_bytes_ + place * place_bytes_,
-                         .row_offsets = row_offsets_.data(),
-                         .row_scales = reinterpret_cast<const float*>(packed) + place,
-                         .scale_stride = 16,
-                         .rows = divide_up(bands_.length(block.band), 2) * tiles_across_,
-                         .segment_length = sliding_.channels,
-                         .panel = job.panel + place * panel_bytes,
-                         .columns = job.columns,
-                         .prefetch_bytes = place < 15 ? panel_bytes : job.prefetch_bytes,
-                         .out = reinterpret_cast<float*>(worker + place * sums_bytes_),
-                         .out_stride = job.columns});
+    Multiply product = left_job(packed, place, 0, divide_up(bands_.length(block.band), 2) * tiles_across_);
+    product.panel = job.panel + place * panel_bytes;
+    product.columns = job.columns;
+    product.prefetch_bytes = place < 15 ? panel_bytes : job.prefetch_bytes;
+    product.out = reinterpret_cast<float*>(worker + place * sums_bytes_);
+    product.out_stride = job.columns;
+    routines_->multiply(product);
   }
   routines_->finish_winograd(reinterpret_cast<const float*>(worker), sums_bytes_ / Index{sizeof(float)},
                              sliding_.out_width, job);

@@ -27,7 +27,7 @@ class WinogradOperand {
   Index bands() const { return bands_.count(); }
   Block block(Index index) const { return band_of(sliding_, bands_, index); }
 
-  Index block_bytes() const { return scales_bytes_ + 16 * place_bytes_; }
+  Index block_bytes() const { return rows_at_ + 16 * place_bytes_; }
   Index parts() const { return bands_.size / 2; }
   void pack(const Launch& launch, const Block& block, Index part, std::byte* packed) const;
 
@@ -37,13 +37,16 @@ class WinogradOperand {
                 std::byte* worker) const;
 
  private:
+  /// A job with only its left operand, which is one place of some tiles.
+  Multiply left_job(const std::byte* packed, Index place, Index first, Index tiles) const;
+
   const ProductRoutines* routines_;
   Sliding sliding_;
   Index tiles_across_;
   /// Output rows, of one image.
   Pieces bands_;
-  /// A packed block is its scales as [tile, place], then its rows as [place, tile].
-  Index row_bytes_, place_bytes_, scales_bytes_;
+  /// A packed block is its scales as [tile, place], then its terms and its rows, each as [place, tile].
+  Index row_bytes_, place_bytes_, terms_at_, rows_at_;
   /// Of one place's products.
   Index sums_bytes_;
   std::vector<Index> row_offsets_;

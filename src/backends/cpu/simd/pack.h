@@ -3,6 +3,7 @@
 #include "backends/cpu/routines.h"
 #include "backends/cpu/simd/dot.h"
 #include "backends/cpu/simd/rows.h"
+#include "backends/cpu/simd/terms.h"
 #include "core/arithmetic.h"
 
 /// Turns floats into the operands of a product. What comes before the product, such as a norm, a gate or a
@@ -28,6 +29,8 @@ HWY_INLINE Floats scale_along(Index count, const Value& value) {
   return splat(1);
 }
 
+HWY_INLINE Floats inverse_of(Floats scale) { return hn::IfThenZeroElse(scale == zeros(), splat(1) / scale); }
+
 /// Writes zeros from the end of the row to the end of its last vector.
 template <class Dot, class Value>
 HWY_INLINE void store_along(Index count, const Value& value, Floats inverse_scale, void* to) {
@@ -40,22 +43,34 @@ HWY_INLINE auto plain(const float* row) {
   return [row](auto at) FOVEAL_INLINE { return at.load(row); };
 }
 
-template <class Dot>
-void pack_rows(const Matrix& from, const Norm& norm, const PackedRows& to) {
-  const Index count = from.columns;
+HWY_INLINE auto gated(const float* row, const float* gate) {
+  return [=](auto at) FOVEAL_INLINE { return at.load(row) * at.load(gate); };
+}
+
+/// Calls visit(row, value), where value(place) is the row after the prologue.
+template <class Visit>
+HWY_INLINE void for_each_row(const Matrix& from, const Prologue& prologue, const Visit& visit) {
   for (Index row = 0; row < from.rows; ++row) {
-    const auto pack = [&](const auto& value) FOVEAL_INLINE {
-      const Floats scale = scale_along<Dot>(count, value);
-      store_along<Dot>(count, value, splat(1) / scale, to.data + row * to.stride);
-      to.scales[row] = hn::GetLane(scale);
-    };
     const float* x = from.data + row * from.stride;
-    if (norm.gain != nullptr) {
-      pack(normalized(x, count, norm));
+    if (prologue.norm.gain != nullptr) {
+      visit(row, normalized(x, from.columns, prologue.norm));
+    } else if (prologue.gate != nullptr) {
+      visit(row, gated(x, prologue.gate));
     } else {
-      pack(plain(x));
+      visit(row, plain(x));
     }
   }
+}
+
+template <class Dot>
+  requires(!Dot::kRotated)
+void pack_rows(const Matrix& from, const Prologue& prologue, const PackedRows& to) {
+  const Index count = from.columns;
+  for_each_row(from, prologue, [&](Index row, const auto& value) FOVEAL_INLINE {
+    const Floats scale = scale_along<Dot>(count, value);
+    store_along<Dot>(count, value, inverse_of(scale), to.data + row * to.stride);
+    to.scales[row] = hn::GetLane(scale);
+  });
 }
 
 /// The division by each row's total is left to the row's scale.
@@ -119,7 +134,7 @@ float pack_band(const Band& from, std::byte* to) {
       for (Index run = 0; run < runs; ++run) {
         const float* x = band.data + row * band.row_stride + run * band.pixel_stride;
         if (band.gate != nullptr) {
-          visit(row, run, [&](auto at) FOVEAL_INLINE { return at.load(x) * at.load(band.gate); });
+          visit(row, run, gated(x, band.gate));
         } else {
           visit(row, run, plain(x));
         }
@@ -133,7 +148,7 @@ float pack_band(const Band& from, std::byte* to) {
     return elements + ((band.top + row) * width + band.left + column) * band.channels;
   };
   const Floats scale = band_scale<Dot>(band, run_length, for_each_run);
-  const Floats inverse = splat(1) / scale;
+  const Floats inverse = inverse_of(scale);
   for_each_run([&](Index row, Index run, const auto& value)
                    FOVEAL_INLINE { store_along<Dot>(run_length, value, inverse, pixel(row, run)); });
 
@@ -148,10 +163,18 @@ float pack_band(const Band& from, std::byte* to) {
 
 template <class Dot>
 Index panel_bytes(Index segments, Index segment_length) {
-  return (1 + segments * divide_up(segment_length, Dot::kPerWord)) * kPanelWidth<Dot> * Index{sizeof(float)};
+  const Index words = segments * words_for<Dot>(segment_length);
+  return (first_word<Dot>(words) + words * kPanelWidth<Dot>)*kWordBytes;
+}
+
+/// Copies words into one column of a panel.
+template <class Dot>
+HWY_INLINE void scatter_words(const float* words, Index count, float* column) {
+  for (Index i = 0; i < count; ++i) std::memcpy(column + i * kPanelWidth<Dot>, words + i, kWordBytes);
 }
 
 template <class Dot>
+  requires(!Dot::kRotated)
 void pack_transposed(const Matrix& from, Index segments, std::byte* panel) {
   constexpr Index kWidth = kPanelWidth<Dot>;
   constexpr Index kChunk = 32;  // Words of each column at a time, so that the writes stay in the first cache.
@@ -162,9 +185,9 @@ void pack_transposed(const Matrix& from, Index segments, std::byte* panel) {
   float inverse_scales[kWidth];
   for (Index row = 0; row < from.rows; ++row) {
     out[row] = hn::GetLane(scale_along<Dot>(from.columns, plain(from.data + row * from.stride)));
-    inverse_scales[row] = 1 / out[row];
+    inverse_scales[row] = hn::GetLane(inverse_of(splat(out[row])));
   }
-  out += kWidth;
+  out += first_word<Dot>(segments * words_for<Dot>(length));
 
   for (Index segment = 0; segment < segments; ++segment) {
     for (Index first = 0; first < length; first += kChunk * Dot::kPerWord) {
@@ -174,12 +197,12 @@ void pack_transposed(const Matrix& from, Index segments, std::byte* panel) {
         float chunk[kChunk];
         const float* x = from.data + row * from.stride + segment * length + first;
         store_along<Dot>(count, plain(x), splat(inverse_scales[row]), chunk);
-        for (Index word = 0; word < words; ++word)
-          std::memcpy(out + word * kWidth + row, chunk + word, sizeof(float));
+        scatter_words<Dot>(chunk, words, out + row);
       }
       out += words * kWidth;
     }
   }
+  find_column_terms<Dot>(segments, words_for<Dot>(length), reinterpret_cast<float*>(panel));
 }
 
 template <class Dot>
@@ -204,13 +227,15 @@ void pack_panel(const Matrix& from, const Index* row_offsets, std::byte* panel) 
     }
     float* out = reinterpret_cast<float*>(panel) + at.offset;
     hn::StoreU(scale, kFloats, out);
-    const Floats inverse = splat(1) / scale;
-    for (Index row = 0; row < m.rows; row += Dot::kPerWord) {
+    out += first_word<Dot>(words_for<Dot>(m.rows));
+    const Floats inverse = inverse_of(scale);
+    for (Index row = 0; row < m.rows; row += Dot::kPerWord, out += kWidth) {
       Floats x[Dot::kPerWord];
       FOVEAL_UNROLL for (Index i = 0; i < Dot::kPerWord; ++i) x[i] = row_at(row + i);
-      hn::StoreU(Dot::words(x, inverse), kFloats, out += kWidth);
+      hn::StoreU(Dot::words(x, inverse), kFloats, out);
     }
   });
+  find_column_terms<Dot>(1, words_for<Dot>(m.rows), reinterpret_cast<float*>(panel));
 }
 
 }  // namespace foveal::cpu::FOVEAL_ISA

@@ -19,11 +19,10 @@ Index saturate(Index rounds) {
   for (Index round = 0; round < rounds; ++round) {
     expose(columns);
     FOVEAL_UNROLL for (int step = 0; step < kSteps; ++step) {
-      FOVEAL_UNROLL for (int i = 0; i < Dot::kRows; ++i) {
-        FOVEAL_UNROLL for (int j = 0; j < Dot::kVectors; ++j) {
-          Dot::add_products(sums[i][j], splat(rows[step][i]), hn::Load(kFloats, columns[step][j]));
-        }
-      }
+      Floats b[Dot::kVectors];
+      FOVEAL_UNROLL for (int j = 0; j < Dot::kVectors; ++j) b[j] =
+          in_register(hn::Load(kFloats, columns[step][j]));
+      FOVEAL_UNROLL for (int i = 0; i < Dot::kRows; ++i) add_row<Dot>(sums[i], splat(rows[step][i]), b);
     }
   }
   Floats total = zeros();

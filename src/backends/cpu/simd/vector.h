@@ -28,6 +28,14 @@ HWY_INLINE Floats zeros() { return hn::Zero(kFloats); }
 HWY_INLINE float sum_of_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(kFloats, x)); }
 HWY_INLINE float max_of_lanes(Floats x) { return hn::GetLane(hn::MaxOfLanes(kFloats, x)); }
 
+/// Has a value in a register by here. Where registers are few, GCC otherwise loads it again at each use.
+HWY_INLINE Floats in_register(Floats x) {
+#if defined(__AVX2__)
+  asm volatile("" : "+v"(x.raw));
+#endif
+  return x;
+}
+
 /// Adding this to a float below 2^22 rounds it to an integer, which the sum holds in its low bits.
 inline constexpr float kRounder = 0x1.8p23F;
 
