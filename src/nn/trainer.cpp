@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "graph/geometry.h"
 #include "graph/random.h"
+#include "nn/muon.h"
 #include "nn/training_graph.h"
 #include "runtime/plan.h"
 
@@ -36,13 +37,14 @@ std::vector<LiveTensor> live_tensors(const Module& module, const TrainerSettings
     const Treatment treatment =
         settings.treatment ? settings.treatment(name, parameter.shape()) : Treatment{};
     if (treatment.frozen || std::ranges::count(live, parameter, &LiveTensor::parameter) > 0) continue;
-    const op::Update descent{o.kind == Optimizer::Kind::adamw ? op::Update::adamw : op::Update::sgd,
+    const bool muon = o.kind == Optimizer::Kind::muon && suits_muon(name, parameter.shape());
+    const op::Update descent{o.kind == Optimizer::Kind::sgd || muon ? op::Update::sgd : op::Update::adamw,
                              treatment.rate_scale,
                              treatment.weight_decay,
                              o.momentum,
                              o.beta2,
                              o.eps};
-    live.push_back({name, parameter, module.is_statistic(parameter) ? op::Update{} : descent});
+    live.push_back({name, parameter, module.is_statistic(parameter) ? op::Update{} : descent, muon});
   }
   return live;
 }

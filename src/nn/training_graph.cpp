@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "graph/geometry.h"
+#include "nn/muon.h"
 #include "ops/gradient.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
@@ -23,6 +24,19 @@ void update(Value state, const op::Update& op, Value value, Value factor) {
   emit(op, {state, value, factor, descends ? std::optional(input(schedule)) : std::nullopt}, state.shape());
 }
 
+void descend(Value state, const LiveTensor& tensor, Value gradient, Value factor) {
+  if (!tensor.muon) return update(state, tensor.update, gradient, factor);
+  const Index count = element_count(state.shape());
+  const auto stride = static_cast<Index>(part_bytes(state.shape()) / sizeof(float));
+  const Value both = emit(op::View{}, {state}, {stride + count});
+  const MuonState next =
+      muon_step({state, emit(op::View{part_bytes(state.shape())}, {state}, state.shape())}, gradient * factor,
+                input(schedule).select(0, 0) * tensor.update.rate_scale, tensor.update.weight_decay);
+  std::vector<Value> parts{next.weight.reshape({-1}), next.momentum.reshape({-1})};
+  if (stride > count) parts.insert(parts.begin() + 1, Value(0.0F).broadcast_to({stride - count}));
+  update(both, {}, concat(parts, 0), factor);
+}
+
 /// 1, or NaN if x is not finite, which as an Update's factor leaves the state alone.
 Value one_if_finite(Value x) { return x * 0 + 1; }
 
@@ -36,11 +50,17 @@ Graph trace_forward(const Module& module, const TrainerSettings& settings,
     trace.training->states.emplace_back(live[i].parameter, state_of(live, i));
 
   const Value output = module(input(batch));
+  const float fullness = settings.whole_batch == 0 ? 1
+                                                   : static_cast<float>(kind.input.at(0)) /
+                                                         static_cast<float>(settings.whole_batch);
   std::vector<Value> outputs{settings.loss(output, input(targets)), output};
   for (int i = 0; i < std::ssize(live); ++i) {
     const Value state = state_of(live, i);
-    if (live[i].is_statistic())
-      outputs.push_back(trace.training->statistics.try_emplace(id_of(state), state).first->second);
+    if (!live[i].is_statistic()) continue;
+    const auto next = trace.training->statistics.find(id_of(state));
+    outputs.push_back(next == trace.training->statistics.end() ? state
+                      : fullness < 1                           ? state + (next->second - state) * fullness
+                                                               : next->second);
   }
   return simplify(trace.finish(outputs));
 }
@@ -94,7 +114,7 @@ Graph training_graph(const Module& module, const TrainerSettings& settings,
   const Value healthy = one_if_finite(loss);
   for (std::size_t j = 0; j < reached.size(); ++j) {
     if (kind.descends) {
-      update(state_of(live, reached[j]), live[reached[j]].update, means[j], factor);
+      descend(state_of(live, reached[j]), live[reached[j]], means[j], factor);
     } else {
       update(accumulated(reached[j]), {}, means[j], 1.0F);
     }

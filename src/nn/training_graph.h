@@ -14,6 +14,8 @@ struct LiveTensor {
   std::string name;
   Parameter parameter;
   op::Update update;
+  /// Whether Muon takes the place of that update, whose rate and decay it keeps.
+  bool muon = false;
 
   bool is_statistic() const { return update.kind == op::Update::assign; }
   /// The values and their moments.

@@ -177,7 +177,7 @@ void Plan::place_values() {
     }
     if (node.constant || node.inputs.empty()) continue;
     if (node.as<op::Update>() != nullptr) {
-      check(last[node.inputs[op::Update::state]] == id, "a state is read after its update");
+      check(last[owner_of(graph_, node.inputs[op::Update::state])] == id, "a state is read after its update");
       places_[id] = places_[node.inputs[op::Update::state]];
     }
 

@@ -21,17 +21,18 @@ constexpr Index kClasses = 5;
 struct Fixture {
   explicit Fixture(const std::string& name, float drop = 0) {
     if (name.starts_with("vit")) {
-      network = std::make_unique<nn::VisionTransformer>(nn::VitConfig{.image_size = 8,
-                                                                      .patch_size = 4,
-                                                                      .dim = 10,
-                                                                      .depth = 2,
-                                                                      .heads = 3,
-                                                                      .head_dim = 7,
-                                                                      .mlp_dim = 13,
-                                                                      .classes = kClasses,
-                                                                      .dropout = drop,
-                                                                      .shared_norm = name == "vit_shared",
-                                                                      .block = {.drop_path = drop}});
+      network =
+          std::make_unique<nn::VisionTransformer>(nn::VitConfig{.image_size = 8,
+                                                                .patch_size = name == "vit_muon" ? 2 : 4,
+                                                                .dim = name == "vit_muon" ? 33 : 10,
+                                                                .depth = 2,
+                                                                .heads = 3,
+                                                                .head_dim = 7,
+                                                                .mlp_dim = name == "vit_muon" ? 35 : 13,
+                                                                .classes = kClasses,
+                                                                .dropout = drop,
+                                                                .shared_norm = name == "vit_shared",
+                                                                .block = {.drop_path = drop}});
     } else {
       network = std::make_unique<nn::ResNet>(
           nn::ResNetConfig{.depths = {1, 1},
@@ -43,9 +44,10 @@ struct Fixture {
       shape = {kBatch, 3, 29, 22};
     }
     make_up_parameters(*network);
-    adamw = name == "vit" || name == "gct_resnet";
+    adamw = name == "vit" || name == "vit_muon" || name == "gct_resnet";
     settings.optimizer = {
         .kind = adamw ? nn::Optimizer::Kind::adamw : nn::Optimizer::Kind::sgd, .eps = 1e-4F, .clip_norm = 1};
+    if (name == "vit_muon") settings.optimizer.kind = nn::Optimizer::Kind::muon;
     settings.treatment = [](const std::string& parameter, const Shape& sizes) {
       return nn::Treatment{.rate_scale = parameter.starts_with("head") ? 2.0F : 1.0F,
                            .weight_decay = sizes.size() > 1 ? 0.05F : 0};
@@ -128,7 +130,8 @@ TEST_P(Steps, TrainOnABatchOfOne) {
   EXPECT_LT(step(), first);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Steps, ::testing::Values("vit", "vit_shared", "se_resnet", "gct_resnet"),
+INSTANTIATE_TEST_SUITE_P(, Steps,
+                         ::testing::Values("vit", "vit_shared", "vit_muon", "se_resnet", "gct_resnet"),
                          [](const auto& row) { return row.param; });
 
 TEST(Trainer, AccumulatesUnevenBatchesAsOne) {
@@ -176,6 +179,20 @@ TEST(Trainer, ChangesNothingOnABatchThatIsNotFinite) {
     before["/counters"] = Tensor({4}, {0, 0, 1, 0});
     expect_state(trainer.state(), before, 0);
   }
+}
+
+TEST(Trainer, MovesStatisticsByAShortBatchsShare) {
+  Fixture setup("se_resnet");
+  const std::string name = "stem.0.bn.running_mean";
+  const float start = setup.network->state_dict().at(name).data()[0];
+  const auto moved = [&](Index whole_batch) {
+    setup.settings.whole_batch = whole_batch;
+    Trainer trainer(*setup.network, setup.settings);
+    setup.step(trainer, 0);
+    return trainer.state().at(name).data()[0] - start;
+  };
+  EXPECT_EQ(moved(kBatch), moved(0));
+  EXPECT_NEAR(moved(4 * kBatch) / moved(0), 0.25, 1e-4);
 }
 
 class Dropping : public nn::Module {

@@ -18,9 +18,10 @@ Value cross_entropy(Value logits, Value targets);
 /// Each class on its own through a sigmoid, averaged over the classes too.
 Value binary_cross_entropy(Value logits, Value targets);
 
-/// The update rules are those of PyTorch's AdamW and SGD.
+/// The update rules are those of PyTorch's AdamW, SGD and Muon. Muon takes the weights of linear layers and
+/// convolutions with at least 32 inputs and outputs, and leaves all else to AdamW.
 struct Optimizer {
-  enum class Kind { adamw, sgd };
+  enum class Kind { adamw, sgd, muon };
   Kind kind = Kind::adamw;
   /// AdamW's β₁, or SGD's momentum.
   float momentum = 0.9F;
@@ -45,6 +46,8 @@ struct TrainerSettings {
   std::function<Value(Value, Value)> loss = cross_entropy;
   /// For dropout and stochastic depth.
   std::uint64_t seed = 0;
+  /// The size of a whole batch, or 0. A shorter one moves BatchNorm's statistics only by its share.
+  Index whole_batch = 0;
 };
 
 struct StepResult {
