@@ -11,6 +11,7 @@
 namespace foveal {
 namespace {
 
+constexpr Index kFewImages = 500;
 constexpr Index kSmallSet = 2'000;
 constexpr Index kLargeSet = 20'000;
 /// Random crops blur pictures of this side or less, so they are shifted instead.
@@ -21,9 +22,9 @@ constexpr float kFreshHeadBoost = 10;
 /// AdamW, with rates that fall from the head down (Bao et al., 2022). A self-supervised ViT's features are
 /// easily spoilt, while a ResNet's BatchNorms let it bear more.
 TrainOptions fine_tuning(bool resnet, Index images) {
-  return {.epochs = 10,
+  return {.epochs = resnet || images < kFewImages ? 10 : 5,
           .batch = images < kSmallSet ? 16 : 32,
-          .lr = resnet ? 5e-4 : 5e-5,
+          .lr = resnet ? 5e-4 : 1e-4,
           .layer_decay = resnet ? 0.9 : 0.75,
           .crop_scale = 0.35};
 }

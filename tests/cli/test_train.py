@@ -119,8 +119,17 @@ def test_learns_several_labels_for_an_image():
             assert {each["label"] for each in row["predictions"] if each["score"] > 0.5} == expected
 
 
-def test_skips_a_fine_tune_that_cannot_improve_validation():
+def test_a_fine_tune_replaces_a_probe_that_it_equals():
     make_data(train=8)
+    train("-m", EMBEDDER, "--epochs", 1)
+    assert [(row["stage"], row["validation_accuracy"], row["saved"]) for row in history()] == [
+        ("probe", 1, True),
+        ("full", 1, True),
+    ]
+
+
+def test_skips_the_fine_tune_if_the_probe_is_right_on_many_images():
+    make_data(train=8, val=150)
     assert "Skipping the fine-tune" in train("-m", EMBEDDER).stderr
     assert [row["stage"] for row in history()] == ["probe"]
 

@@ -25,6 +25,7 @@ nn::Trainer make_trainer(Session& session) {
   nn::TrainerSettings settings = trainer_settings(session.options(), network, session.stage().kind,
                                                   session.fresh_head && session.state.position.stage == 0);
   if (session.dataset.multi_label()) settings.loss = nn::binary_cross_entropy;
+  settings.whole_batch = std::min(*session.options().batch, std::ssize(session.dataset.training()));
   nn::Trainer trainer(network, settings, session.engine);
   if (!session.state.trainer.empty())
     naming(session.folder.path().string(), [&] { trainer.load_state(session.state.trainer); });
@@ -32,13 +33,14 @@ nn::Trainer make_trainer(Session& session) {
   return trainer;
 }
 
-/// Accuracy decides, and then the loss. A probe keeps its place on a tie: it is the simpler model, and may
-/// have learnt from more images. Without validation, the latest model is the best.
+/// Accuracy decides, and then the loss. A probe gives way on a tie: a fine-tune that starts from it tends to
+/// do better on new photos (Kumar et al., 2022), and label smoothing makes their losses incomparable. Without
+/// validation, the latest model is the best.
 bool beats(const EpochSummary& challenger, const EpochSummary* holder) {
   if (holder == nullptr || !challenger.validation || !holder->validation) return true;
   const Score& a = *challenger.validation;
   const Score& b = *holder->validation;
-  return a.accuracy != b.accuracy ? a.accuracy > b.accuracy : holder->epoch > 0 && a.loss < b.loss;
+  return a.accuracy != b.accuracy ? a.accuracy > b.accuracy : holder->epoch == 0 || a.loss < b.loss;
 }
 
 class Descent {

@@ -53,7 +53,11 @@ LinearHead softened(const Session& session, const LinearHead& head, const Tensor
 /// Why training further would be a waste, or nothing.
 std::string_view reason_to_stop(const std::optional<Score>& validation) {
   if (!validation) return "there are no validation images to show that it helps";
-  return validation->accuracy >= 1 - 1e-9 ? "the probe is right on every validation image" : "";
+  // No mistake in n images bounds the error only at 3 / n, so it takes this many to leave less than 1%.
+  constexpr Index kConvincing = 300;
+  return validation->accuracy >= 1 - 1e-9 && validation->images >= kConvincing
+             ? "the probe is right on every validation image"
+             : "";
 }
 
 }  // namespace
