@@ -58,8 +58,11 @@ def require_libraries() -> None:
 
 def reworded(message: str) -> str:
     """Spells the program's flags as keyword arguments."""
-    message = re.sub(r"(?<= )--(resume|overwrite)\b", r"\1=True", message)
-    return re.sub(r"(?<= )--([a-z][a-z0-9-]*)", lambda flag: flag[1].replace("-", "_"), message)
+    from foveal import _core
+
+    keywords = {name.replace("_", "-"): name for name in _core.option_names()}
+    keywords |= {name: f"{name}=True" for name in ("resume", "overwrite")}
+    return re.sub(r"(?<= )--([\w-]+)", lambda flag: keywords.get(flag[1], flag[0]), message)
 
 
 def exception_for(message: str) -> Exception:

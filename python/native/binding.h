@@ -49,7 +49,7 @@ nb::object array_of(Tensor tensor);
 std::vector<Input> inputs_of(const nb::list& items);
 
 /// Messages hold file names, which may be any bytes.
-nb::str text_of(std::string_view bytes);
+nb::str text_of(const std::string& bytes);
 /// The bytes that the operating system knows a str by.
 std::string bytes_of(nb::handle text);
 

@@ -35,7 +35,7 @@ void bind_options(nb::module_& core) {
 
 }  // namespace
 
-nb::str text_of(std::string_view bytes) {
+nb::str text_of(const std::string& bytes) {
   PyObject* text = PyUnicode_DecodeFSDefaultAndSize(bytes.data(), std::ssize(bytes));
   if (text == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(text);

@@ -8,7 +8,7 @@ namespace foveal::python {
 namespace {
 
 /// A copy, as [height, width, channels].
-nb::object array_of(const Image& image) {
+nb::object pixels_of(const Image& image) {
   const auto [height, width] = image.size();
   const Index row = width * image.channels();
   auto* bytes = new std::uint8_t[height * row];
@@ -19,9 +19,7 @@ nb::object array_of(const Image& image) {
   return nb::ndarray<nb::numpy, std::uint8_t>(bytes, 3, shape, owner).cast();
 }
 
-nb::object array_or_none(const Tensor& tensor) {
-  return tensor.size() == 0 ? nb::none() : python::array_of(tensor);
-}
+nb::object array_or_none(const Tensor& tensor) { return tensor.size() == 0 ? nb::none() : array_of(tensor); }
 
 nb::dict explain(const Explainer& explainer, const nb::list& items, std::optional<Index> target,
                  bool attention) {
@@ -35,7 +33,7 @@ nb::dict explain(const Explainer& explainer, const nb::list& items, std::optiona
   nb::list predictions;
   for (const Prediction& prediction : why.predictions) predictions.append(tuple_of(prediction));
   nb::dict gates;
-  for (const GateValues& gate : why.gates) gates[gate.layer.c_str()] = python::array_of(gate.values);
+  for (const GateValues& gate : why.gates) gates[gate.layer.c_str()] = array_of(gate.values);
 
   nb::dict fields;
   fields["method"] = why.method;
@@ -47,8 +45,8 @@ nb::dict explain(const Explainer& explainer, const nb::list& items, std::optiona
   fields["patches"] = array_or_none(why.patches);
   fields["components"] = array_or_none(why.components);
   fields["gates"] = gates;
-  fields["photo"] = array_of(why.photo);
-  fields["picture"] = array_of(picture);
+  fields["photo"] = pixels_of(why.photo);
+  fields["picture"] = pixels_of(picture);
   fields["region"] = nb::make_tuple(why.region.top, why.region.left, why.region.height, why.region.width);
   return fields;
 }

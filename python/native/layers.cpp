@@ -67,8 +67,8 @@ void bind_module(nb::module_& core) {
 }
 
 template <class Kind, class... Arguments>
-Layer make(Arguments... arguments) {
-  return std::make_shared<Kind>(std::move(arguments)...);
+Layer make(const Arguments&... arguments) {
+  return std::make_shared<Kind>(arguments...);
 }
 
 template <class Kind>

@@ -147,6 +147,7 @@ def test_arrays_may_hold_several_pictures_or_paths(model, pixels):
     [
         ("missing.jpg", FileNotFoundError, "missing.jpg"),
         ("caf\udce9.jpg", FileNotFoundError, "caf\udce9.jpg"),
+        ("a --b-c.jpg", FileNotFoundError, "a --b-c.jpg"),
         (".", IsADirectoryError, "find_images"),
         (__file__, ValueError, "not an image"),
         (PHOTO.read_bytes()[:5000], ValueError, "(?s)truncated.*picture 1"),
@@ -157,7 +158,7 @@ def test_arrays_may_hold_several_pictures_or_paths(model, pixels):
         (np.full((9, 9, 3), np.nan), ValueError, "between 0 and 1"),
         (np.full((9, 9, 3), 300), ValueError, "between 0 and 255"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_picture_is_raised_or_handed_over(model, picture, error, words):
     pictures = [PHOTO, picture, PHOTO]
