@@ -23,7 +23,7 @@ class FitOptions(TypedDict, total=False):
     patience: int
     batch: int
     accumulate: int
-    optimizer: Literal["adamw", "sgd"]
+    optimizer: Literal["adamw", "sgd", "muon"]
     lr: float
     warmup: float
     momentum: float

@@ -124,6 +124,6 @@ def test_only_the_entry_point_is_exported():
 def test_a_missing_library_is_named_with_its_package():
     shutil.copytree(PACKAGES / "foveal", "foveal", ignore=shutil.ignore_patterns("_program"))
     module = Path("foveal", os.path.basename(foveal._core.__file__))
-    module.write_bytes(module.read_bytes().replace(b"libvips.so.42", b"libvips.so.99"))
-    assert "ImportError: Foveal needs the library libvips.so.99" in (message := python("-c", "import foveal").stderr)
-    assert message.endswith("apt-get install libvips99\n")
+    module.write_bytes(module.read_bytes().replace(b"libcurl.so.4", b"libcurl.so.9"))
+    assert "ImportError: Foveal needs the library libcurl.so.9" in (message := python("-c", "import foveal").stderr)
+    assert message.endswith("apt-get install libcurl9\n")
