@@ -149,7 +149,7 @@ void add_linear(Table& table) {
 
 /// Products that are large enough for the paired formats, and for bytes.
 void add_wide_products(Table& table) {
-  for (const Shape& size : std::vector<Shape>{{2, 64, 128}, {23, 131, 139}, {7, 192, 64}, {5, 1100, 144}}) {
+  for (const Shape& size : std::vector<Shape>{{2, 64, 384}, {23, 131, 395}, {7, 192, 64}, {5, 1100, 144}}) {
     table.add(fmt::format("wide_{}x{}x{}", size[0], size[1], size[2]), {2, size[0], size[1]},
               [&](Value x) { return dense(x.relu(), size[2]); });
   }
@@ -164,14 +164,15 @@ void add_wide_products(Table& table) {
     return linear(x * w.select(0, 0), w);
   });
   table.add("wide_spike", {1, 9, 140},
-            [](Value x) { return dense(concat({x, x.slice(2, 0, 1) * 1e4F}, 2), 128); });
-  table.add("wide_zeros", {1, 3, 128}, [](Value x) { return dense(x * 0, 128); });
-  table.add("wide_tiny_values", {1, 3, 128}, [](Value x) { return linear(x * 1e-9F, weight({128, 128})); });
+            [](Value x) { return dense(concat({x, x.slice(2, 0, 1) * 1e4F}, 2), 384); });
+  table.add("wide_zeros", {1, 3, 128}, [](Value x) { return linear(x * 0, weight({384, 128})); });
+  table.add("wide_tiny_values", {1, 3, 128}, [](Value x) { return linear(x * 1e-9F, weight({384, 128})); });
   table.add("wide_pointwise", {2, 136, 9, 7}, [](Value x) {
     return conv(gct(x.tanh()), 128, 1, {2}) + conv(x.abs(), 128, 1).mean({2, 3}, true);
   });
   table.add("wide_column", {2, 128, 9, 1}, [](Value x) { return conv(x.tanh(), 128, 1, {2}); });
   table.add("wide_window", {1, 13, 7, 9}, [](Value x) { return conv(x, 130, 3, {2, 1}); });
+  table.add("wide_winograd", {1, 96, 7, 8}, [](Value x) { return conv(gct(x.tanh()), 128, 3, {1, 1}); });
   table.add("wide_groups", {1, 16, 4, 5}, [](Value x) { return conv(x, 256, 3, {1, 1, 2}); });
 }
 

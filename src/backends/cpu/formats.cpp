@@ -1,6 +1,7 @@
 // Which format each Product multiplies in.
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/winograd.h"
 
 namespace foveal::cpu {
 namespace {
@@ -23,14 +24,19 @@ op::PackWeight format_of(const Machine& machine, const Graph& graph, const Node&
   const Index columns = s.out_channels / s.window.groups;
   if (!many_rows || columns < 64) return format;
 
-  // Pixels are mostly their mean, and what matters in them would round away. Windows would each need
-  // rotating anew, and Winograd's transform saves as much on them.
-  const bool whole_rows = s.depth() == s.channels && s.window.groups == 1 && s.window.padding == 0;
-  if (machine.precision == 8 && whole_rows && s.depth() >= 128 && s.depth() <= kInt8MostDepth &&
-      graph.input(node, Product::weight).constant && !is_raw(graph, &graph.input(node, Product::x)))
+  // Bytes take rows that can each be rotated on their own. Pixels are mostly their mean, and what matters in
+  // them would round away. So it is with a ResNet's first 64 channels, which alone would cost ten times the
+  // error of all its other layers.
+  const bool pointwise = s.depth() == s.channels && s.window.groups == 1 && s.window.padding == 0;
+  const bool in_rows = pointwise ? s.channels >= 128 && s.channels <= kInt8MostDepth
+                                 : WinogradOperand::suits(machine.products(8), graph, node);
+  if (machine.precision == 8 && in_rows && graph.input(node, Product::weight).constant &&
+      !is_raw(graph, &graph.input(node, Product::x)))
     format.precision = 8;
-  // Enough columns repay the rows' terms.
-  format.paired = machine.pairs && columns >= 128 && s.depth() >= 64;
+
+  // Enough columns repay the rows' terms. It takes more if floats would not otherwise be packed at all.
+  const bool unpacked = format.precision == 32 && pointwise && !node.has(Product::norm_gain);
+  format.paired = machine.pairs && columns >= (unpacked ? 384 : 128) && s.depth() >= 64;
   return format;
 }
 

@@ -138,8 +138,9 @@ Kernel compile_with(const Machine& machine, const Graph& graph, const Node& node
 }  // namespace
 
 Kernel compile(const Machine& machine, const Graph& graph, const Node& node, const op::Product& /*op*/) {
-  return WinogradOperand::suits(machine, graph, node) ? compile_with<WinogradOperand>(machine, graph, node)
-                                                      : compile_with<LeftOperand>(machine, graph, node);
+  return WinogradOperand::suits(machine.products(format_of(machine, graph, node)), graph, node)
+             ? compile_with<WinogradOperand>(machine, graph, node)
+             : compile_with<LeftOperand>(machine, graph, node);
 }
 
 }  // namespace foveal::cpu

@@ -51,10 +51,9 @@ void reshape_operands(const Machine& machine, Site& site) {
   if (product == nullptr || !product->window) return;
   Value weight = join_groups(site.input(op::Product::weight), *product->window);
   const Graph& graph = Trace::current().graph();
-  if (WinogradOperand::suits(machine, graph, site.node)) {
-    weight = WinogradOperand::transform_weight(
-        weight, machine.products(format_of(machine, graph, site.node)).panel_width);
-  }
+  const ProductRoutines& routines = machine.products(format_of(machine, graph, site.node));
+  if (WinogradOperand::suits(routines, graph, site.node))
+    weight = WinogradOperand::transform_weight(weight, routines.panel_width);
   site.node.inputs[op::Product::weight] = id_of(weight);
 }
 

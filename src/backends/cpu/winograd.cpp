@@ -13,15 +13,16 @@ constexpr Index kBlockTiles = 60;
 
 }  // namespace
 
-bool WinogradOperand::suits(const Machine& machine, const Graph& graph, const Node& node) {
+bool WinogradOperand::suits(const ProductRoutines& routines, const Graph& graph, const Node& node) {
   const Sliding s = sliding_of(graph, node);
-  const ProductRoutines& routines = machine.products(format_of(machine, graph, node));
+
   // With few channels the transforms outweigh the saving, and with few pixels reading the larger weight does.
   const Index fewest_channels = routines.element_bytes == sizeof(float) ? 48 : 96;
+  const Index shortest_side = routines.element_bytes == 1 ? 7 : 10;
   return !node.constant && s.window == Product::Window{3, 3, 1, s.window.padding} &&
          graph.input(node, Product::weight).constant &&
          std::min(s.channels, s.out_channels) >= fewest_channels && s.channels <= kWinogradMostChannels &&
-         s.out_channels % routines.panel_width == 0 && std::min(s.out_height, s.out_width) >= 10;
+         s.out_channels % routines.panel_width == 0 && std::min(s.out_height, s.out_width) >= shortest_side;
 }
 
 Value WinogradOperand::transform_weight(Value weight, Index panel_width) {

@@ -17,7 +17,7 @@ namespace foveal::cpu {
 class WinogradOperand {
  public:
   /// Whether the transforms pay for a Product, before or after its weight is packed.
-  static bool suits(const Machine& machine, const Graph& graph, const Node& node);
+  static bool suits(const ProductRoutines& routines, const Graph& graph, const Node& node);
   /// G w Gᵀ as a matrix, whose rows are for each panel of outputs the 16 places in turn.
   static Value transform_weight(Value weight, Index panel_width);
 

@@ -21,7 +21,9 @@ consteval ProductRoutines product_routines() {
                            .panel_bytes = panel_bytes<Dot>,
                            .pack_transposed = pack_transposed<Dot>,
                            .pack_rows = pack_rows<Dot>,
-                           .multiply = multiply<Dot>};
+                           .multiply = multiply<Dot>,
+                           .pack_winograd = pack_winograd<Dot>,
+                           .finish_winograd = finish_winograd};
   if constexpr (Dot::kPaired) {
     routines.find_row_terms = find_row_terms<Dot>;
   } else {
@@ -30,8 +32,7 @@ consteval ProductRoutines product_routines() {
   if constexpr (!Dot::kRotated) {
     routines.pack_panel = pack_panel<Dot>;
     routines.pack_band = pack_band<Dot>;
-    routines.pack_winograd = pack_winograd<Dot>;
-    routines.finish_winograd = finish_winograd;
+
     if constexpr (!Dot::kPaired) routines.pack_softmax = pack_softmax<Dot>;
   }
   return routines;

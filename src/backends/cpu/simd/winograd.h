@@ -2,6 +2,7 @@
 
 #include "backends/cpu/routines.h"
 #include "backends/cpu/simd/pack.h"
+#include "backends/cpu/simd/rotate.h"
 #include "backends/cpu/simd/tile.h"
 
 /// The input and output transforms of backends/cpu/winograd.h.
