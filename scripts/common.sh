@@ -94,7 +94,12 @@ configure() {
 # configure_with_python PREFIX [SETTING...] configures the release build with the package, for that environment.
 configure_with_python() {
   pip_install "$1" nanobind==3.1.0
-  configure release FOVEAL_PYTHON:BOOL=ON "Python_EXECUTABLE:FILEPATH=$1/bin/python" "${@:2}"
+  local python=Python_EXECUTABLE:FILEPATH=$1/bin/python
+  # CMake and nanobind would keep what they found out about another Python.
+  if grep -s '^Python_EXECUTABLE:' "$ROOT/build/CMakeCache.txt" | grep -qvxF "$python"; then
+    aside flock "$ROOT/build" cmake -U '*Python*' -U 'NB_*' -DFOVEAL_PYTHON:BOOL=OFF -S "$ROOT" -B "$ROOT/build"
+  fi
+  configure release FOVEAL_PYTHON:BOOL=ON "$python" "${@:2}"
 }
 
 # build [TARGET...] builds in $BUILD, and says nothing if there is nothing to do.
