@@ -26,7 +26,7 @@ import foveal
 from bench import networks
 from bench.contender import median_seconds, wait_until_idle
 from bench.paths import BUILD, ROOT
-from bench.runtimes.foveal import drive
+from bench.runtimes.foveal import command as driver
 
 VIT_B = "google/vit-base-patch16-224"
 VIT_S = "timm/vit_small_patch16_224.augreg_in21k_ft_in1k"
@@ -268,7 +268,7 @@ def overhead(seconds: float, rounds: int) -> bool:
     request = {"model": VIT_S, "shape": "1,3,224,224", "precision": 16, "threads": 0, "print": "time"}
     timers: dict[str, Callable[[], float]] = {
         "`foveal bench`": lambda: json.loads(subprocess.check_output(command))["ms_per_image"] / 1000,
-        "C++": lambda: float(drive({**request, "seconds": seconds}, x.tobytes())),
+        "C++": lambda: float(subprocess.check_output(driver(request), input=f"seconds={seconds}\n", text=True)),
         "Python": lambda: warm_seconds(partial(foveal.load(VIT_S), x), seconds),
     }
     times = in_turns(list(timers.values()), rounds)
