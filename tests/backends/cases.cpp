@@ -1,9 +1,12 @@
 #include "backends/cases.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <cmath>
+#include <cstdlib>
 
+#include "core/check.h"
 #include "ops/gradient.h"
 #include "passes/rewrite.h"
 #include "support/run_graph.h"
@@ -293,6 +296,11 @@ const std::vector<Case>& cases() {
       add(table);
     for (const Case& forward : std::vector(table.cases))
       table.cases.push_back({forward.name + "_gradient", gradient_of(forward.graph), true});
+    if (const char* wanted = std::getenv("FOVEAL_CASES")) {
+      std::erase_if(table.cases,
+                    [&](const Case& test) { return fnmatch(wanted, test.name.c_str(), FNM_EXTMATCH) != 0; });
+      check(!table.cases.empty(), "no case matches FOVEAL_CASES, which is '{}'", wanted);
+    }
     return std::move(table.cases);
   }();
   return all;

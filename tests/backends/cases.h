@@ -23,6 +23,8 @@ Graph gradient_of(const Graph& graph);
 
 /// Every op, alone and in the company that passes rewrite, on sizes that do and do not fill a tile. Then
 /// the gradient of each that has one, under the same name plus "_gradient".
+///
+/// FOVEAL_CASES in the environment keeps those whose names match it, as a pattern of Bash's with extglob.
 const std::vector<Case>& cases();
 
 }  // namespace foveal::test
