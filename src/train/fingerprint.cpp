@@ -49,12 +49,16 @@ std::uint64_t fingerprint_of(const nn::Module& network) {
   return hash();
 }
 
-std::uint64_t fingerprint_of(const Dataset& dataset) {
+std::vector<std::uint64_t> fingerprints_of_images(const Dataset& dataset) {
   std::vector<std::uint64_t> contents(dataset.size());
   dataset.pool().for_each(dataset.size(),
                           [&](Index i, int) { contents[i] = hash_of_contents(dataset.examples()[i]); });
+  return contents;
+}
+
+std::uint64_t fingerprint_of(const Dataset& dataset, std::span<const std::uint64_t> images) {
   Random hash{dataset.fingerprint()};
-  absorb<std::uint64_t>(hash, contents);
+  absorb(hash, images);
   return hash();
 }
 

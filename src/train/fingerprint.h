@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
+#include <vector>
 
 #include "foveal/nn/module.h"
 #include "train/dataset.h"
@@ -16,7 +18,10 @@ std::uint64_t fingerprint_of_file(const std::filesystem::path& path);
 /// Of the shapes and values of its parameters.
 std::uint64_t fingerprint_of(const nn::Module& network);
 
-/// Of the images' names, labels, splits and bytes.
-std::uint64_t fingerprint_of(const Dataset& dataset);
+/// Of each image's bytes.
+std::vector<std::uint64_t> fingerprints_of_images(const Dataset& dataset);
+
+/// Of the images' names, labels and splits, and of their own fingerprints.
+std::uint64_t fingerprint_of(const Dataset& dataset, std::span<const std::uint64_t> images);
 
 }  // namespace foveal

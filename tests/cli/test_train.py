@@ -191,6 +191,26 @@ def test_names_and_skips_bad_images():
     assert (OUT / "report.html").exists()
 
 
+def test_counts_validation_images_that_are_copies_of_training_images():
+    make_data(train=4, val=2)
+    shutil.copy("data/train/lying/0.png", "data/train/lying/again.png")
+    shutil.copy("data/val/lying/0.png", "data/val/lying/again.png")
+    assert "copies" not in train("-m", CLASSIFIER, "--recipe", "probe", out="clean").stderr
+
+    shutil.copy("data/train/lying/3.png", "data/val/lying/leak.png")
+    shutil.copy("data/train/upright/1.png", "data/val/upright/leak.png")
+    errors = train("-m", CLASSIFIER, "--recipe", "probe").stderr
+    assert "copies among the validation images (2 of 9)" in errors
+    assert "data/val/lying/leak.png is the same as data/train/lying/3.png" in errors
+
+
+def test_counts_copies_that_holding_out_separates():
+    make_data(train=4)
+    for number in range(1, 4):
+        shutil.copy("data/train/lying/0.png", f"data/train/lying/{number}.png")
+    assert "copies among the validation images (1 of 3)" in train("-m", CLASSIFIER, "--recipe", "probe").stderr
+
+
 def test_the_fit_is_saved_with_the_model():
     make_data(train=3)
     train("-m", CLASSIFIER, "--recipe", "probe", "--fit", "pad", "--image-size", "16x24")

@@ -3,6 +3,7 @@
 #include "foveal/train.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "checkpoint/preprocessing.h"
 #include "core/check.h"
@@ -107,6 +108,22 @@ void describe(const Dataset& dataset, const Observer& observer) {
                                   dataset.held_out() ? "held out to" : "to"));
 }
 
+void warn_of_copies(const Dataset& dataset, std::span<const std::uint64_t> fingerprints,
+                    const Observer& observer) {
+  std::unordered_map<std::uint64_t, Index> trained_on;
+  for (const Index image : dataset.training()) trained_on.emplace(fingerprints[image], image);
+  const auto is_copy = [&](Index image) { return trained_on.contains(fingerprints[image]); };
+  const std::span<const Index> validation = dataset.validation();
+  const auto first = std::ranges::find_if(validation, is_copy);
+  if (first == validation.end()) return;
+  const auto path = [&](Index image) { return dataset.examples()[image].path.string(); };
+  observer.on_message(fmt::format(
+      "Training images have identical copies among the validation images ({} of {}), so the validation score "
+      "may be too high. For example, {} is the same as {}.",
+      std::ranges::count_if(validation, is_copy), validation.size(), path(*first),
+      path(trained_on.at(fingerprints[*first]))));
+}
+
 /// A model that already has the data's classes keeps its classifier.
 void give_head(Session& session, const Checkpoint& source) {
   const TrainOptions& options = session.options();
@@ -176,11 +193,12 @@ TrainResult start(const fs::path& data, const fs::path& output, TrainOptions opt
 
   const Dataset dataset = read_dataset(set, source, options, observer);
   describe(dataset, observer);
-  const std::uint64_t data_fingerprint = fingerprint_of(dataset);
+  const std::vector<std::uint64_t> image_fingerprints = fingerprints_of_images(dataset);
+  warn_of_copies(dataset, image_fingerprints, observer);
+  const std::uint64_t data_fingerprint = fingerprint_of(dataset, image_fingerprints);
   check(!earlier || earlier->data_fingerprint == data_fingerprint,
         "{}: the images or labels in {} have changed since this run started, so it cannot resume. Restore "
-        "them, or "
-        "start a new run",
+        "them, or start a new run",
         output.string(), data.string());
 
   Session session{.observer = observer, .folder = folder, .dataset = dataset, .engine = engine};
