@@ -29,6 +29,7 @@ std::vector<double> time_runs(const std::function<void()>& run, Index runs, doub
 
 Benchmark benchmark(const Model& model, const BenchmarkOptions& options) {
   check(options.batch >= 1, "batch must be at least 1, got {}", options.batch);
+  check(!options.train || model.options().precision != 8, "training needs precision 32 or 16, not 8");
   const Tensor pixels = Tensor::uniform(model.input_shape(options.batch), -1, 1, 0);
   const std::function<Tensor(const Tensor&)> call = options.train ? training_step(model) : model;
   const auto run = [&] { call(pixels); };

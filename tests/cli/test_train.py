@@ -289,10 +289,12 @@ def test_a_signal_saves_and_stops(stop):
     [
         ("-m", CLASSIFIER, "--epochs", 6, "--patience", 0, "--lr", 0.003, "--dropout", 0.1, "--cutmix", 1),
         ("-m", CHECKPOINTS / "timm_resnet18", "--recipe", "gates", "--add-gates", "se", "--epochs", 3),
+        ("--config", "net.json", "--optimizer", "muon", "--epochs", 3),
     ],
 )
 def test_a_run_killed_again_and_again_ends_with_the_same_bytes(arguments):
     make_data(contrast=12, train=10, val=6)
+    config(RESNET | {"depths": [1], "widths": [33], "stem": 33})  # Wide enough for Muon.
     arguments = (*arguments, "--batch", 4, "--accumulate", 2, "--save-seconds", 0)
     train(*arguments, out="straight")
     kills = 0
@@ -369,3 +371,7 @@ def test_bench_times_a_training_step(model):
     assert result["train"] is True
     assert result["runs"] == 3
     assert result["ms_per_image"] > 0
+
+
+def test_bench_refuses_to_train_at_8_bits():
+    assert "32 or 16" in foveal("bench", "-m", CLASSIFIER, "--train", "--precision", 8, status=1).stderr
