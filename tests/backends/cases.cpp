@@ -152,7 +152,7 @@ void add_linear(Table& table) {
 
 /// Products that are large enough for the paired formats, and for bytes.
 void add_wide_products(Table& table) {
-  for (const Shape& size : std::vector<Shape>{{2, 64, 384}, {23, 131, 395}, {7, 192, 64}, {5, 1100, 144}}) {
+  for (const Shape& size : std::vector<Shape>{{2, 64, 384}, {23, 131, 427}, {7, 192, 88}, {5, 1100, 144}}) {
     table.add(fmt::format("wide_{}x{}x{}", size[0], size[1], size[2]), {2, size[0], size[1]},
               [&](Value x) { return dense(x.relu(), size[2]); });
   }
