@@ -22,7 +22,7 @@ def onnxruntime(file: str, options: dict[str, Any], pixels: Floats) -> Any:
 
     session = ort.SessionOptions()
     session.intra_op_num_threads = options["threads"]
-    session.add_free_dimension_override_by_name("batch", 1)
+    session.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     session.add_session_config_entry("session.disable_prepacking", "0" if options["prepack"] else "1")
     return ort.InferenceSession(file, session, ["CPUExecutionProvider"]).run(None, {"pixels": pixels})[0]
 

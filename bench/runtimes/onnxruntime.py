@@ -83,8 +83,19 @@ def open_model(workload: Workload, threads: int, file: Callable[[], Path], layou
     return Peer(workload, threads, layout, [partial(infer, session)] * layout.streams)
 
 
+def optimise(source: Path, folder: Path) -> None:
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name("batch", 1)
+    options.optimized_model_filepath = str(folder / "model.onnx")
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+    ort.InferenceSession(source, options, ["CPUExecutionProvider"])
+
+
 def processes(workload: Workload, threads: int, file: Callable[[], Path]) -> list[Process]:
-    process = partial(peer_process, workload, "onnxruntime", file())
+    """From a graph that was optimised before, with and without packing its weights."""
+    source = file()
+    folder = cached(source.with_name(f"optimised-{ort.__version__}"), partial(optimise, source))
+    process = partial(peer_process, workload, "onnxruntime", folder / "model.onnx")
     return [process({"threads": threads, "prepack": True}), process({"threads": threads, "prepack": False}, "unpacked")]
 
 

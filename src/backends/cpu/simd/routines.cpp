@@ -48,6 +48,9 @@ constexpr bool kPairsFloats = true, kPairsIntegers = false;
 constexpr bool kPairsFloats = false, kPairsIntegers = false;
 #endif
 
+// format_of() asks whether a convolution fills the plain panels, and may then pair it.
+static_assert(kPanelWidth<Int8<false>> % kPanelWidth<Int8<true>> == 0);
+
 template <bool kFloatPairs, bool kIntegerPairs>
 constexpr Formats kFormats{product_routines<Float32<kFloatPairs>>(), product_routines<Int16<kIntegerPairs>>(),
                            product_routines<Int8<kIntegerPairs>>()};
