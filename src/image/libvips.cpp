@@ -1,10 +1,12 @@
 #include "image/libvips.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <vips/vips.h>
 
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <sstream>
@@ -38,6 +40,26 @@ void* find_function(const char* name) {
 /// libvips collects the errors of all threads in one buffer. Calls into it share this lock; a thread that
 /// needs to know its own error takes the lock for itself, and fails again.
 std::shared_mutex library_lock;
+/// Guards the starting of libvips and the list of its loaders. It is taken before library_lock.
+std::mutex loaders_lock;
+
+/// Makes fork wait until no thread is inside libvips, whose own locks would stay held in the child.
+int guard_against_fork() {
+  return pthread_atfork(
+      [] {
+        loaders_lock.lock();
+        library_lock.lock();
+      },
+      [] {
+        library_lock.unlock();
+        loaders_lock.unlock();
+      },
+      [] {
+        // Unlocking would hand them to waiting threads, which the child does not have.
+        std::construct_at(&library_lock);
+        std::construct_at(&loaders_lock);
+      });
+}
 
 void start_library() {
   const auto start = FOVEAL_VIPS(vips_init);
@@ -68,9 +90,9 @@ void load_module(const char* name) {
 
 /// Starts libvips if need be, and finds the format's loader.
 GType loader_type(const ImageFormat& format) {
-  static std::mutex mutex;
+  [[maybe_unused]] static const int guarded = guard_against_fork();
   static std::map<const ImageFormat*, GType> known;
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(loaders_lock);
   if (known.empty()) start_library();
   const auto [entry, added] = known.try_emplace(&format, 0);
   if (added) {
