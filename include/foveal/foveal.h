@@ -2,6 +2,7 @@
 
 // The whole library.
 
+#include "foveal/coded_error.h"
 #include "foveal/error.h"
 #include "foveal/explain.h"
 #include "foveal/fit.h"

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct Input {
   std::optional<std::span<const std::byte>> encoded;
   /// Why the picture has no result, as "PATH: cause". Empty if nothing went wrong.
   std::string error;
+  /// As in CodedError, or 0.
+  std::errc error_code{};
 };
 
 /// Any number of pictures, asked for one at a time.

@@ -98,7 +98,7 @@ Config Config::parse(std::string_view text) {
 Config Config::read(const std::filesystem::path& file) {
   std::error_code error;
   const std::uintmax_t size = std::filesystem::file_size(file, error);
-  check(!error, "cannot be read: {}", error.message());
+  check_system(error, "cannot be read");
   check(size <= kMaxFileBytes, "has {} bytes, which is too large for a JSON file", size);
   std::string text(size, '\0');
   check(std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text)).good(), "cannot be read");

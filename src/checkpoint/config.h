@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "foveal/nn/patch_embedding.h"
 
 namespace foveal {
@@ -21,7 +21,7 @@ auto naming(std::string_view source, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    fail("{}: {}", source, error.what());
+    fail_as(code_of(error), "{}: {}", source, error.what());
   }
 }
 

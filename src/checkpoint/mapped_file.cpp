@@ -5,11 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <system_error>
 #include <utility>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 
 namespace foveal {
 
@@ -38,7 +37,8 @@ std::shared_ptr<const std::byte> MappedFile::map(Index offset, Index bytes) cons
 }
 
 void MappedFile::failed() const {
-  fail("{}: cannot be read: {}", name_, std::generic_category().message(errno));
+  const std::error_code error = errno_code();
+  fail_as(code_of(error), "{}: cannot be read: {}", name_, error.message());
 }
 
 }  // namespace foveal

@@ -4,7 +4,7 @@
 
 #include "checkpoint/hub/hub_repository.h"
 #include "checkpoint/hub/names.h"
-#include "core/check.h"
+#include "core/coded_check.h"
 
 namespace foveal {
 namespace {
@@ -20,7 +20,7 @@ class FolderRepository : public Repository {
     fs::path path = fs::path(name()) / file;
     std::error_code error;
     if (fs::status(path, error).type() == fs::file_type::not_found) return {};
-    check(!error, "{}: {}", path.string(), error.message());
+    check_system(error, "{}", path.string());
     return path;
   }
 
@@ -39,13 +39,14 @@ std::unique_ptr<Repository> open_repository(const std::string& model, DownloadPr
   std::error_code error;
   const fs::file_status status = fs::status(model, error);
   if (fs::is_directory(status)) return std::make_unique<FolderRepository>(model);
-  check(!fs::exists(status), "{} is a file, but a model is the folder that holds config.json and the weights",
-        model);
+  check_as(std::errc::not_a_directory, !fs::exists(status),
+           "{} is a file, but a model is the folder that holds config.json and the weights", model);
   if (std::optional<hub::ModelName> name = hub::parse_model_name(model)) {
     return hub::open_model(model, *name, std::move(progress), refresh);
   }
-  check(status.type() == fs::file_type::not_found, "{}: {}", model, error.message());
-  fail("{}: no such folder, and not a Hub name of the form owner/name or owner/name@revision", model);
+  if (status.type() != fs::file_type::not_found) check_system(error, "{}", model);
+  fail_as(std::errc::no_such_file_or_directory,
+          "{}: no such folder, and not a Hub name of the form owner/name or owner/name@revision", model);
 }
 
 }  // namespace foveal

@@ -6,6 +6,7 @@
 #include "checkpoint/labels.h"
 #include "checkpoint/library_format.h"
 #include "checkpoint/own_format.h"
+#include "core/coded_check.h"
 
 namespace foveal {
 namespace {
@@ -23,7 +24,7 @@ ModelFiles files_of(const Checkpoint& checkpoint) {
 void remove_stale(const std::filesystem::path& file) {
   std::error_code error;
   std::filesystem::remove(file, error);
-  check(!error, "could not remove {}: {}", file.string(), error.message());
+  check_system(error, "could not remove {}", file.string());
 }
 
 }  // namespace

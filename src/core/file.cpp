@@ -11,7 +11,7 @@
 #include <system_error>
 #include <utility>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 
 namespace foveal {
 namespace {
@@ -63,8 +63,8 @@ void File::move_to(const std::filesystem::path& destination) {
 }
 
 void File::failed(std::string_view action) const {
-  const std::string cause = std::generic_category().message(errno);
-  fail("could not {} {}: {}", action, path_.string(), cause);
+  const std::error_code error = errno_code();
+  fail_as(code_of(error), "could not {} {}: {}", action, path_.string(), error.message());
 }
 
 PendingFile::PendingFile(const std::filesystem::path& destination)

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 
 namespace foveal {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kHugePage = 2 << 20;
 
 [[noreturn]] void fail_to_allocate(std::size_t bytes) {
-  fail("out of memory: could not allocate {} MiB", bytes >> 20);
+  fail_as(std::errc::not_enough_memory, "out of memory: could not allocate {} MiB", bytes >> 20);
 }
 
 /// Asks for huge pages from the first boundary of one that the block spans.

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "image/formats.h"
 
 namespace foveal {
@@ -38,7 +38,7 @@ std::vector<FolderEntry> list_folder(const fs::path& folder) {
     if (is_junk(name)) continue;
     if (const auto kind = kind_of(*at)) entries.push_back({std::move(name), *kind});
   }
-  if (error) fail("{}: {}", folder.string(), error.message());
+  check_system(error, "{}", folder.string());
   std::ranges::sort(entries, {}, &FolderEntry::name);
   return entries;
 }
@@ -64,7 +64,7 @@ std::optional<FoundPath> FolderWalk::next() {
       try {
         enter(*folder);
       } catch (const Error& error) {
-        return FoundPath{*folder, error.what()};
+        return FoundPath{*folder, error.what(), code_of(error)};
       }
     }
     while (!levels_.empty() && levels_.back().visited == levels_.back().entries.size()) levels_.pop_back();

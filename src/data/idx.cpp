@@ -3,11 +3,10 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <map>
 #include <sstream>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "data/names.h"
 
 namespace foveal {
@@ -20,7 +19,7 @@ using Bytes = std::vector<std::uint8_t>;
 class GzipReader {
  public:
   explicit GzipReader(const fs::path& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
-    if (!file_) fail("{}", std::generic_category().message(errno));
+    if (!file_) fail_with_errno();
   }
 
   /// Fewer bytes than asked for mean the end. Memory grows only as they arrive, whatever a header claims.
@@ -34,7 +33,7 @@ class GzipReader {
       const int got = gzread(file_.get(), bytes.data() + before, wanted);
       int status = Z_OK;
       gzerror(file_.get(), &status);
-      if (status == Z_ERRNO) fail("{}", std::generic_category().message(errno));
+      if (status == Z_ERRNO) fail_with_errno();
       check(status == Z_OK, "truncated or damaged gzip file");
       bytes.resize(before + got);
       if (got < wanted) break;
@@ -74,7 +73,7 @@ Array read_array(const fs::path& path) {
           std::ssize(values) < count ? "fewer" : "more");
     return {std::move(shape), std::move(values)};
   } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+    fail_as(code_of(error), "{}: {}", path.string(), error.what());
   }
 }
 

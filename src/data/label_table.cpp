@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <fstream>
 #include <map>
 #include <set>
 #include <sstream>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "data/delimited.h"
 #include "data/label_lists.h"
 #include "data/names.h"
@@ -25,7 +24,7 @@ constexpr int sample_rows = 50;
 
 std::string read_text(const fs::path& file) {
   std::ifstream stream(file, std::ios::binary);
-  if (!stream) fail("{}", std::generic_category().message(errno));
+  if (!stream) fail_with_errno();
   std::ostringstream contents;
   contents << stream.rdbuf();
   std::string text = std::move(contents).str();
@@ -307,7 +306,7 @@ std::vector<NamedExample> read_label_table(const fs::path& file) {
   try {
     return read_examples(file);
   } catch (const Error& error) {
-    fail("{}: {}", file.string(), error.what());
+    fail_as(code_of(error), "{}: {}", file.string(), error.what());
   }
 }
 

@@ -6,7 +6,7 @@
 #include <set>
 #include <sstream>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "data/folders.h"
 #include "data/idx.h"
 #include "data/label_table.h"
@@ -73,7 +73,7 @@ Examples read_class_folders(const std::vector<fs::path>& folders) {
   for (const fs::path& folder : folders) {
     FolderWalk walk(folder);
     while (auto found = walk.next()) {
-      check(found->error.empty(), "{}", found->error);
+      check_as(found->error_code, found->error.empty(), "{}", found->error);
       examples.push_back({std::move(found->path), {folder.filename()}});
     }
   }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <vector>
 
 namespace foveal {
@@ -15,6 +16,7 @@ struct FoundPath {
   /// "PATH: cause" for a folder that cannot be read, or an argument that holds no images; otherwise empty.
   /// A file that is missing or damaged has no error here: decoding it will say so.
   std::string error;
+  std::errc error_code{};
 };
 
 /// Expands PATH arguments one file at a time, holding only the listings of the folders it is inside.

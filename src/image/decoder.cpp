@@ -1,11 +1,10 @@
 #include "image/decoder.h"
 
-#include <cerrno>
 #include <cstdio>
 #include <memory>
 #include <system_error>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "foveal/image.h"
 #include "image/jpeg.h"
 #include "image/libvips.h"
@@ -30,8 +29,6 @@ std::unique_ptr<RowReader> open_reader(std::string_view bytes) {
   const ImageFormat& format = format_of(bytes);
   return format.loader == nullptr ? open_jpeg(bytes) : std::make_unique<VipsReader>(bytes, format);
 }
-
-[[noreturn]] void fail_with_errno() { fail("{}", std::generic_category().message(errno)); }
 
 /// Reads pipes as well as files, and no further than the signature of what is not an image.
 std::string read_encoded(const std::filesystem::path& path) {
@@ -94,7 +91,7 @@ void decode_file(const std::filesystem::path& path, const std::function<void(Dec
     Decoder decoder(bytes);
     use(decoder);
   } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+    fail_as(code_of(error), "{}: {}", path.string(), error.what());
   }
 }
 

@@ -16,6 +16,7 @@ InputStream find_images(std::vector<std::string> paths) {
     if (!found) return {};
     Input input(std::move(found->path));
     input.error = std::move(found->error);
+    input.error_code = found->error_code;
     return input;
   };
   return {next, live};

@@ -3,7 +3,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/repository.h"
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "foveal/model.h"
 
 namespace foveal {
@@ -16,7 +16,7 @@ Checkpoint open_and_accept(Repository& repository) {
     return checkpoint;
   } catch (const Error& error) {
     if (repository.caveat().empty()) throw;
-    fail("{}; {}", error.what(), repository.caveat());
+    fail_as(code_of(error), "{}; {}", error.what(), repository.caveat());
   }
 }
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "checkpoint/checkpoint.h"
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "tasks/schedule.h"
 #include "tasks/scores.h"
 
@@ -13,7 +13,7 @@ namespace foveal {
 namespace {
 
 void require_success(const Input& input) {
-  if (!input.error.empty()) throw Error(input.error);
+  if (!input.error.empty()) throw CodedError(input.error_code, input.error);
 }
 
 }  // namespace

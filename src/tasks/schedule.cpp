@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/thread_pool.h"
-#include "foveal/error.h"
+#include "foveal/coded_error.h"
 
 namespace foveal {
 namespace {
@@ -42,6 +42,7 @@ struct Job {
       }
     } catch (const Error& error) {
       input.error = error.what();
+      input.error_code = code_of(error);
     }
     return input.error.empty();
   }

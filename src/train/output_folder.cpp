@@ -6,11 +6,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <system_error>
 #include <utility>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "core/file.h"
 
 namespace foveal {
@@ -37,7 +36,7 @@ bool is_unfinished(const fs::path& file) {
 void remove_file(const fs::path& file) {
   std::error_code error;
   fs::remove(file, error);
-  check(!error, "could not remove {}: {}", file.string(), error.message());
+  check_system(error, "could not remove {}", file.string());
 }
 
 }  // namespace
@@ -45,15 +44,15 @@ void remove_file(const fs::path& file) {
 OutputFolder::OutputFolder(fs::path path) : path_(std::move(path)) {
   std::error_code error;
   created_ = fs::create_directories(path_, error);
-  check(!error, "could not make the folder {}: {}", path_.string(), error.message());
+  check_system(error, "could not make the folder {}", path_.string());
   // The lock is on the folder itself, so it needs no file, and ends with the process however that ends.
   lock_ = open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (lock_ >= 0 && flock(lock_, LOCK_EX | LOCK_NB) == 0) return;
-  error.assign(errno, std::generic_category());
+  error = errno_code();
   if (lock_ >= 0) close(lock_);
-  check(error != std::errc::operation_would_block, "{}: another run is training into this folder",
-        path_.string());
-  fail("could not lock {}: {}", path_.string(), error.message());
+  check_as(std::errc::file_exists, error != std::errc::operation_would_block,
+           "{}: another run is training into this folder", path_.string());
+  check_system(error, "could not lock {}", path_.string());
 }
 
 OutputFolder::~OutputFolder() {

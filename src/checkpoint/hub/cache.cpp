@@ -4,7 +4,7 @@
 #include <fstream>
 #include <system_error>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 
 namespace foveal::hub {
 namespace {
@@ -22,8 +22,8 @@ bool is_there(const fs::path& path) {
 fs::path with_folders(fs::path file) {
   std::error_code error;
   fs::create_directories(file.parent_path(), error);
-  check(!error, "could not create {}: {}; HF_HOME chooses another place for the cache",
-        file.parent_path().string(), error.message());
+  check_as(code_of(error), !error, "could not create {}: {}; HF_HOME chooses another place for the cache",
+           file.parent_path().string(), error.message());
   return file;
 }
 
@@ -94,7 +94,7 @@ fs::path Cache::add(const std::string& commit, std::string_view file, const std:
     std::error_code error;
     fs::remove(link, error);  // A link whose blob is gone.
     fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
-    check(is_there(link), "could not create {}: {}", link.string(), error.message());
+    check_as(code_of(error), is_there(link), "could not create {}: {}", link.string(), error.message());
   }
   return link;
 }

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "checkpoint/hub/sha256.h"
-#include "core/check.h"
+#include "core/coded_check.h"
 
 namespace foveal::hub {
 namespace {
@@ -173,8 +173,8 @@ Response Client::with_retries(const std::function<Response()>& attempt) {
       return response;
     }
     const Seconds wait = requested_wait(response).value_or(kFirstWait * (1 << retry));
-    check(wait <= kLongestWait, "the Hub answered HTTP {} and asks to wait {:.0f} seconds", response.status,
-          wait.count());
+    check_as(std::errc::connection_aborted, wait <= kLongestWait,
+             "the Hub answered HTTP {} and asks to wait {:.0f} seconds", response.status, wait.count());
     std::this_thread::sleep_for(wait);
   }
 }
@@ -183,15 +183,18 @@ Response Client::with_retries(const std::function<Response()>& attempt) {
 void Client::refused(const Response& response) const {
   const long status = response.status;
   const std::string code = response.header("x-error-code");
-  check(status != 0, "the connection to the Hub failed ({})", response.failure);
-  check(code != "RevisionNotFound", "the model has no revision \"{}\" on the Hub", model_.revision);
+  using enum std::errc;
+  check_as(connection_aborted, status != 0, "the connection to the Hub failed ({})", response.failure);
+  check_as(no_such_file_or_directory, code != "RevisionNotFound",
+           "the model has no revision \"{}\" on the Hub", model_.revision);
   const char* remedy = settings_.token.empty() ? "set HF_TOKEN" : "check that your token may read it";
-  check(code != "GatedRepo", "the model is gated: accept its terms on the Hub and {}", remedy);
-  check(status != 401 && status != 403 && status != 404,
-        "the Hub has no such model, or keeps it private (HTTP {}): check the spelling, or {}", status,
-        remedy);
-  check(status != 429, "the Hub is limiting requests (HTTP 429): try again later");
-  fail("the Hub answered HTTP {}", status);
+  check_as(permission_denied, code != "GatedRepo", "the model is gated: accept its terms on the Hub and {}",
+           remedy);
+  check_as(no_such_file_or_directory, status != 401 && status != 403 && status != 404,
+           "the Hub has no such model, or keeps it private (HTTP {}): check the spelling, or {}", status,
+           remedy);
+  check_as(connection_aborted, status != 429, "the Hub is limiting requests (HTTP 429): try again later");
+  fail_as(connection_aborted, "the Hub answered HTTP {}", status);
 }
 
 }  // namespace foveal::hub

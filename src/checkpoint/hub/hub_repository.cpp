@@ -6,7 +6,7 @@
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/client.h"
 #include "checkpoint/hub/settings.h"
-#include "core/check.h"
+#include "core/coded_check.h"
 
 namespace foveal::hub {
 namespace {
@@ -24,7 +24,7 @@ class HubRepository : public Repository {
     if (!refresh && !commit_.empty() && cache_.has_weights(commit_)) model_.revision = commit_;
     // A commit cannot change, so one that is cached needs no request.
     if (commit_ != model_.revision && !connect() && commit_.empty()) {
-      fail("{} is not a folder or a cached model, and {}", this->name(), obstacle_);
+      fail_as(obstacle_code_, "{} is not a folder or a cached model, and {}", this->name(), obstacle_);
     }
   }
 
@@ -39,7 +39,8 @@ class HubRepository : public Repository {
     try {
       return fetch(file);
     } catch (const Error& error) {
-      fail("could not download {} of {}: {}", file, name(), error.what());
+      fail_as(code_of(error, std::errc::connection_aborted), "could not download {} of {}: {}", file, name(),
+              error.what());
     }
   }
 
@@ -65,6 +66,7 @@ class HubRepository : public Repository {
     } catch (const Error& error) {
       client_.reset();
       obstacle_ = error.what();
+      obstacle_code_ = code_of(error, std::errc::no_such_file_or_directory);
     }
     return client_.has_value();
   }
@@ -89,6 +91,7 @@ class HubRepository : public Repository {
   std::optional<Client> client_;
   /// Why the Hub is out of reach.
   std::string obstacle_;
+  std::errc obstacle_code_{};
   bool missed_files_ = false;
   std::vector<std::string> not_served_;
 };

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "core/file.h"
 #include "foveal/explain.h"
 #include "image/encode.h"
@@ -53,7 +53,8 @@ class Destinations {
     for (const Input& input : inputs) {
       if (const auto identity = identity_of(input.path)) inputs_.insert(*identity);
     }
-    check(!is_input(page()), "cannot write {}: it is one of the inputs", page().string());
+    check_as(std::errc::file_exists, !is_input(page()), "cannot write {}: it is one of the inputs",
+             page().string());
     require_writable(page());
     pictures_.reserve(inputs.size());
     for (const Input& input : inputs)
@@ -72,9 +73,10 @@ class Destinations {
   void require_writable(const fs::path& path) const {
     std::error_code ignored;
     const fs::file_status status = fs::symlink_status(path, ignored);
-    check(!fs::is_directory(status), "cannot write {}: it is a folder", path.string());
-    check(overwrite_ || !fs::exists(status), "{} already exists: choose another folder, or give --overwrite",
-          path.string());
+    check_as(std::errc::is_a_directory, !fs::is_directory(status), "cannot write {}: it is a folder",
+             path.string());
+    check_as(std::errc::file_exists, overwrite_ || !fs::exists(status),
+             "{} already exists: choose another folder, or give --overwrite", path.string());
   }
 
   fs::path claim(const std::string& stem) {
@@ -105,7 +107,7 @@ fs::path write_explanations(const Explainer& explainer, const std::vector<Input>
   explainer.prepare({.target = options.target});
   std::error_code error;
   fs::create_directories(folder, error);
-  check(!error, "could not create the folder {}: {}", folder.string(), error.message());
+  check_system(error, "could not create the folder {}", folder.string());
 
   PendingFile page(destinations.page());
   page.append(html::explanations_start(explainer.model()));
@@ -117,6 +119,7 @@ fs::path write_explanations(const Explainer& explainer, const std::vector<Input>
       explanation = explainer(input, {.target = options.target});
     } catch (const Error& failure) {
       input.error = skipped.emplace_back(failure.what());
+      input.error_code = code_of(failure);
     }
     const fs::path file = input.error.empty() ? destinations.picture(i) : fs::path();
     if (!file.empty()) {

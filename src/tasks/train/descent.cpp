@@ -5,6 +5,7 @@
 
 #include "checkpoint/config.h"
 #include "core/arithmetic.h"
+#include "core/coded_check.h"
 #include "tasks/train/session.h"
 #include "train/batches.h"
 
@@ -175,10 +176,10 @@ class Descent {
             ? "Nothing had been trained yet, so the model's weights may be damaged"
             : fmt::format("The learning rate, then {:.3g}, is probably too high: start again with a lower {}",
                           rate_at(step), stage_.kind == Stage::Kind::gates ? "--gate-lr" : "--lr");
-    fail("the {} became {} in epoch {}, step {}. {}. {} {}", what, std::isnan(value) ? "NaN" : "infinite",
-         first_epoch_ + position_.epoch + 1, step + 1, cause,
-         session_.folder.exists() ? session_.folder.path().string() : "The module",
-         session_.state.kept() != nullptr ? "keeps the best model so far" : "has no trained model yet");
+    fail_as(std::errc::result_out_of_range, "the {} became {} in epoch {}, step {}. {}. {} {}", what,
+            std::isnan(value) ? "NaN" : "infinite", first_epoch_ + position_.epoch + 1, step + 1, cause,
+            session_.folder.exists() ? session_.folder.path().string() : "The module",
+            session_.state.kept() != nullptr ? "keeps the best model so far" : "has no trained model yet");
   }
 
   Session& session_;

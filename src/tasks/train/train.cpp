@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "checkpoint/preprocessing.h"
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "foveal/model.h"
 #include "tasks/train/session.h"
 #include "train/fingerprint.h"
@@ -59,10 +59,11 @@ std::optional<RunState> earlier_state(const OutputFolder& folder, const TrainOpt
                                       const Observer& observer) {
   const std::string name = folder.path();
   if (options.resume && folder.has_state()) return folder.load_state();
-  check(options.overwrite || folder.is_empty(), "{} {}. Choose another folder, or {}", name,
-        options.resume ? "holds no run to resume, and is not empty" : "already exists",
-        folder.has_state() ? "continue its run with --resume, or replace it with --overwrite"
-                           : "replace any model in it with --overwrite");
+  check_as(std::errc::file_exists, options.overwrite || folder.is_empty(),
+           "{} {}. Choose another folder, or {}", name,
+           options.resume ? "holds no run to resume, and is not empty" : "already exists",
+           folder.has_state() ? "continue its run with --resume, or replace it with --overwrite"
+                              : "replace any model in it with --overwrite");
   if (options.resume) observer.on_message(fmt::format("{} holds no run yet, so this is a new one.", name));
   return {};
 }
@@ -174,9 +175,10 @@ TrainResult start(const fs::path& data, const fs::path& output, TrainOptions opt
   }
   fill_opening_defaults(options);
   std::error_code unrelated;
-  check(!fs::equivalent(options.model.value_or(""), output, unrelated) &&
-            !fs::equivalent(fs::path(options.config.value_or("")), output / "config.json", unrelated),
-        "{}: a run cannot replace the model that it starts from. Choose another folder", output.string());
+  check_as(std::errc::file_exists,
+           !fs::equivalent(options.model.value_or(""), output, unrelated) &&
+               !fs::equivalent(fs::path(options.config.value_or("")), output / "config.json", unrelated),
+           "{}: a run cannot replace the model that it starts from. Choose another folder", output.string());
 
   const LabelledSet set = read_labelled_set(data);
   const Options engine{*options.precision, options.threads, options.device};
