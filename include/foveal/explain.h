@@ -29,7 +29,8 @@ struct GateValues {
 };
 
 /// What a model looked at in one picture. Rows and columns are a ViT's patches, or the positions of a
-/// ResNet's last feature map. A tensor that does not apply has the shape [0].
+/// ResNet's last feature map. A tensor that does not apply has the shape [0]. The tensors are
+/// computed at 32 bits, whatever the model's precision.
 struct Explanation {
   /// How `map` was made: "attention rollout" or "Grad-CAM" for a classifier, and otherwise "class-token
   /// attention", "mean attention" or "feature norm".
@@ -48,6 +49,8 @@ struct Explanation {
   Tensor attention;
   /// [rows, columns, width]: the patch tokens as the model pools them, or the last feature map.
   Tensor patches;
+  /// [rows, columns]: the length of each of a ViT's patch tokens as it leaves the last block.
+  Tensor norms;
   /// [rows, columns, 3]: `patches` along their first principal components. Only without a classifier.
   Tensor components;
   /// In the order they run.
@@ -58,7 +61,8 @@ struct Explanation {
   /// Where the rows and columns lie in it. A crop leaves some of it out, and padding reaches beyond it.
   Region region;
 
-  /// `map` laid over `photo`, in RGB. What the model did not see is dimmed.
+  /// `map` laid over `photo`, in RGB. What the model did not see is dimmed. The few patches whose `norms` are
+  /// outliers take their neighbours' colour, since they speak for the whole image and not for their place.
   Image picture() const;
 };
 

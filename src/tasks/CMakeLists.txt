@@ -2,6 +2,6 @@ foveal_add_layer(tasks
   SOURCES benchmark.cpp compare.cpp evaluate.cpp input.cpp load.cpp model.cpp profile.cpp schedule.cpp scores.cpp
           training_step.cpp
           explain/class_names.cpp explain/components.cpp explain/explainer.cpp explain/folder.cpp
-          explain/inspection.cpp explain/page.cpp explain/pictures.cpp
+          explain/heat.cpp explain/inspection.cpp explain/page.cpp explain/pictures.cpp
           train/conclusion.cpp train/descent.cpp train/fit.cpp train/probing.cpp train/session.cpp train/train.cpp
   USES foveal_checkpoint foveal_image foveal_data foveal_train)

@@ -11,6 +11,7 @@
 #include "support/stored_outputs.h"
 #include "support/temp_folder.h"
 #include "tasks/explain/components.h"
+#include "tasks/explain/heat.h"
 
 namespace foveal {
 namespace {
@@ -45,14 +46,13 @@ TEST(Explain, EqualsPyTorch) {
     stored[fs::path(key).parent_path()][fs::path(key).filename()] = tensor;
   ASSERT_EQ(stored.size(), 8);
   for (const auto& [name, expected] : stored) {
-    for (const int precision : {32, 16}) {
+    for (const int precision : {32, 16, 8}) {
       const Model model = tiny(name, precision);
       const auto target = model.labels().empty() ? std::nullopt : std::optional<Index>(1);
       auto found = tensors_of(Explainer(model)(picture, {.target = target, .attention = true}));
       EXPECT_EQ(found.size(), expected.size()) << name;
       for (const auto& [field, tensor] : expected)
-        EXPECT_TRUE(is_close(found[field], tensor, precision == 32 ? 3e-4 : 5e-3))
-            << name << ' ' << field << ' ' << precision;
+        EXPECT_TRUE(is_close(found[field], tensor, 3e-4)) << name << ' ' << field << ' ' << precision;
     }
   }
 }
@@ -113,6 +113,17 @@ TEST(PrincipalComponents, AreZeroBeyondTheRank) {
   EXPECT_TRUE(is_close(principal_components(line, 3),
                        Tensor({3, 3}, {-25.F / 3, 0, 0, -10.F / 3, 0, 0, 35.F / 3, 0, 0}), 1e-6));
   EXPECT_TRUE(is_close(principal_components(Tensor({1, 2}, {5, 6}), 3), Tensor::filled({1, 3}, 0), 0));
+}
+
+TEST(Heat, FillsInAFewLongTokensFromTheirNeighbours) {
+  const Tensor map({2, 4}, {0, 1, 2, 90, 0, 1, 3, 4});
+  const auto with_norms = [&](const std::vector<float>& norms) {
+    return heat_of(map, Tensor({2, 4}, norms));
+  };
+  EXPECT_TRUE(is_close(with_norms({1, 1, 1, 9, 1, 1, 1, 1}),
+                       scaled_to_one(Tensor({2, 4}, {0, 1, 2, 3, 0, 1, 3, 4})), 1e-6));
+  EXPECT_TRUE(is_close(with_norms({1, 1, 1, 2, 1, 1, 1, 1}), scaled_to_one(map), 0));
+  EXPECT_TRUE(is_close(with_norms({1, 1, 1, 9, 1, 1, 9, 9}), scaled_to_one(map), 0));
 }
 
 /// Its feature map is its input, so it lights up whatever is bright.

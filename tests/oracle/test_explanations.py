@@ -38,13 +38,13 @@ def test_equals_transformers(name, photo):
     pixels = tf.AutoImageProcessor.from_pretrained(name, backend="pil")(Image.open(photo), return_tensors="pt")
     with torch.enable_grad():
         expected = (explain_resnet if name == RESNET else explain_transformer)(model, pixels.pixel_values, ESPRESSO)
-    for precision, tolerance in [(32, 5e-4), (16, 0.1)]:
+    for precision in (32, 16):
         found = explained(name, photo, precision, *([] if name == DINO else [ESPRESSO]))
         for field, tensor in expected.items():
             values = tensor.detach().flatten().numpy()
             error = abs(found(field) - values).max() / abs(values).max()
             print(f"{name} at {precision} bits: {field} differs by {error:.1e} of its largest value")
-            assert error < tolerance, (field, precision)
+            assert error < 5e-4, (field, precision)
 
 
 @pytest.mark.parametrize(("name", "side"), [(VIT, 14), (RESNET, 7)])

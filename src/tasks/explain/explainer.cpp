@@ -3,10 +3,11 @@
 #include <mutex>
 
 #include "checkpoint/checkpoint.h"
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "foveal/explain.h"
 #include "image/fitting.h"
 #include "tasks/explain/components.h"
+#include "tasks/explain/heat.h"
 #include "tasks/explain/inspection.h"
 #include "tasks/explain/pictures.h"
 #include "tasks/scores.h"
@@ -64,7 +65,7 @@ void Explainer::prepare(const ExplainOptions& options) const {
 }
 
 Explanation Explainer::operator()(const Input& input, const ExplainOptions& options) const {
-  if (!input.error.empty()) throw Error(input.error);
+  if (!input.error.empty()) throw CodedError(input.error_code, input.error);
   prepare(options);
   const Model& model = state_->model;
   const Image photo = input.image     ? *input.image
@@ -98,6 +99,6 @@ Explanation Explainer::operator()(const Input& input, const ExplainOptions& opti
   return explanation;
 }
 
-Image Explanation::picture() const { return heat_over(photo, region, map); }
+Image Explanation::picture() const { return heat_over(photo, region, heat_of(map, norms)); }
 
 }  // namespace foveal

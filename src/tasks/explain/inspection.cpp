@@ -100,6 +100,8 @@ class Inspection::Builder {
       return x.slice(axis, config.patches.prefix(), x.size(axis));
     };
     add(&Explanation::patches, patches(tokens, 1).reshape({rows, columns, -1}));
+    const Value before_norm = patches(values(Tapped::tokens).front(), 1);
+    add(&Explanation::norms, before_norm.square().sum({2}).sqrt().reshape({rows, columns}));
 
     const std::vector<Value> blocks = values(Tapped::attention);
     const AttentionSite last(blocks.back());
@@ -178,7 +180,11 @@ Inspection::Inspection(const Model& model, bool keep_attention)
   } else {
     builder.add_convolutional();
   }
-  const auto store = select_backend(model.options());
+  // A ViT's few very long tokens make its attention sensitive: 16 bits move an element of ViT-B's arrays by
+  // 5%.
+  Options options = model.options();
+  options.precision = 32;
+  const auto store = select_backend(options);
   plan_ = std::make_shared<Plan>(optimize(builder.finish(), store->backend().fusions()), store);
 }
 

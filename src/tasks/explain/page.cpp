@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "image/encode.h"
+#include "tasks/explain/heat.h"
 #include "tasks/explain/pictures.h"
 #include "train/report_html.h"
 
@@ -59,7 +60,7 @@ std::string heads_part(const Explanation& explanation) {
   std::string figures;
   for (Index head = 0; head < heads.shape()[0]; ++head) {
     const auto cells = heads.values().subspan(head * explanation.map.size(), explanation.map.size());
-    const Tensor map = scaled_to_one({explanation.map.shape(), {cells.begin(), cells.end()}});
+    const Tensor map = heat_of({explanation.map.shape(), {cells.begin(), cells.end()}}, explanation.norms);
     figures += figure(encode_jpeg(heat_over(photo, explanation.region, map)), fmt::format("Head {}", head));
   }
   return fmt::format("<h3>Attention in the last block</h3><div class=\"heads\">{}</div>\n", figures);

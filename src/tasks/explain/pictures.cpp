@@ -5,7 +5,6 @@
 #include <cmath>
 #include <optional>
 
-#include "core/check.h"
 #include "image/canvas.h"
 #include "image/fitting.h"
 
@@ -81,14 +80,6 @@ Image paint(const Image& photo, const Region& region, const Shape& cells, const 
 
 }  // namespace
 
-Tensor scaled_to_one(const Tensor& values) {
-  Tensor scaled = values.clone();
-  const auto [least, most] = std::ranges::minmax(scaled.values());
-  const float level = most > 0 ? 1 : 0;
-  for (float& value : scaled.values()) value = most > least ? (value - least) / (most - least) : level;
-  return scaled;
-}
-
 Image with_long_side(const Image& image, Index side) {
   const auto [height, width] = image.size();
   const Index longest = std::max(height, width);
@@ -103,8 +94,6 @@ Image with_long_side(const Image& image, Index side) {
 }
 
 Image heat_over(const Image& photo, const Region& region, const Tensor& map) {
-  check(map.shape().size() == 2 && map.size() > 0, "expected a map [rows, columns], got {}",
-        to_string(map.shape()));
   return paint(photo, region, map.shape(), [&](const Colour& own, const Between& row, const Between& column) {
     const auto along = [&](Index cell_row) {
       const float* cells = map.data() + cell_row * map.shape()[1];

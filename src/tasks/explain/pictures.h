@@ -4,9 +4,6 @@
 
 namespace foveal {
 
-/// The least becomes 0, and the most 1. Equal values become 1 if they are positive, and otherwise 0.
-Tensor scaled_to_one(const Tensor& values);
-
 /// The picture in its own proportions, with pixels that are never the original's.
 Image with_long_side(const Image& image, Index side);
 
