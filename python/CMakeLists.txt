@@ -9,8 +9,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/foveal)
 nanobind_add_module(foveal_python NB_DOMAIN foveal NB_SUPPRESS_WARNINGS PROTECT_STACK
-  native/arrays.cpp native/core.cpp native/explain.cpp native/layers.cpp native/model.cpp native/training.cpp
-  native/values.cpp)
+  native/arrays.cpp native/core.cpp native/explain.cpp native/gil.cpp native/layers.cpp native/model.cpp
+  native/training.cpp native/values.cpp)
 foveal_configure(foveal_python)
 target_compile_definitions(foveal_python PRIVATE FOVEAL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(foveal_python PRIVATE foveal_tasks)

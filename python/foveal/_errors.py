@@ -2,7 +2,6 @@
 
 import errno
 import importlib
-import os
 import re
 import warnings
 
@@ -19,24 +18,8 @@ _PACKAGES = {
     "libz": "zlib{}g",
 }
 
-#: The library has one kind of exception. A message ends with the system's own words if the system refused.
-_SYSTEM_CAUSES = {os.strerror(code): code for code in errno.errorcode}
-_OWN_CAUSES: dict[str, type[Exception]] = {
-    ": no such folder, and not a Hub name": FileNotFoundError,
-    "the Hub has no such model": FileNotFoundError,
-    "the model has no revision": FileNotFoundError,
-    "the model is gated": PermissionError,
-    "the connection to the Hub failed": ConnectionError,
-    "the Hub is limiting requests": ConnectionError,
-    "the Hub answered HTTP": ConnectionError,
-    " is not a folder or a cached model": FileNotFoundError,
-    " is a file, but a model is the folder": NotADirectoryError,
-    "Choose another folder, or ": FileExistsError,
-    " already exists: choose": FileExistsError,
-    "another run is training into this folder": FileExistsError,
-    "out of memory: ": MemoryError,
-    "is probably too high: start again": FloatingPointError,
-}
+#: The codes of foveal/coded_error.h that are no kind of OSError. 0 stands for none.
+_KINDS: dict[int, type[Exception]] = {0: ValueError, errno.ENOMEM: MemoryError, errno.ERANGE: FloatingPointError}
 
 
 def require_libraries() -> None:
@@ -57,21 +40,18 @@ def require_libraries() -> None:
 
 
 def reworded(message: str) -> str:
-    """Spells the program's flags as keyword arguments."""
+    """Spells the program's flags as keyword arguments, but not a file name that holds one."""
     from foveal import _core
 
     keywords = {name.replace("_", "-"): name for name in _core.option_names()}
     keywords |= {name: f"{name}=True" for name in ("resume", "overwrite")}
-    return re.sub(r"(?<= )--([\w-]+)", lambda flag: keywords.get(flag[1], flag[0]), message)
+    return re.sub(r"(?<= )--([\w-]+)(?![\w/-]|\.\w)", lambda flag: keywords.get(flag[1], flag[0]), message)
 
 
-def exception_for(message: str) -> Exception:
+def exception_for(code: int, message: str) -> Exception:
+    """OSError chooses its own subclass by the code."""
     message = reworded(message)
-    for phrase, kind in _OWN_CAUSES.items():
-        if phrase in message:
-            return kind(message)
-    code = _SYSTEM_CAUSES.get(message.rpartition(": ")[2])
-    return ValueError(message) if code is None else OSError(code, message)
+    return _KINDS[code](message) if code in _KINDS else OSError(code, message)
 
 
 def warn_of_skipped(messages: list[str]) -> None:

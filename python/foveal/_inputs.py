@@ -114,16 +114,20 @@ def listed(pictures: Any) -> tuple[Iterable[Picture], bool]:
     return (pictures, False) if isinstance(pictures, Iterable) else ([pictures], True)
 
 
+def kept_item_of(picture: Picture, pictures: Iterable[Picture]) -> Item:
+    """An item that outlasts the step to the next picture, which may fill the same array again, as a camera does."""
+    item = item_of(picture)
+    may_change = not isinstance(pictures, list | tuple | np.ndarray) and not _is_pillow(picture)
+    return item.copy() if may_change and isinstance(item, np.ndarray) else item
+
+
 def in_parts(pictures: Iterable[Picture]) -> Iterator[list[Item | Exception]]:
     """A picture whose pixels are bad becomes the exception that says so."""
     part: list[Item | Exception] = []
     size = 0
     for picture in pictures:
         try:
-            item = item_of(picture)
-            # An iterator may fill the same array again, as a camera's does.
-            if isinstance(item, np.ndarray) and isinstance(pictures, Iterator) and item.flags.writeable:
-                item = item.copy()
+            item = kept_item_of(picture, pictures)
             part.append(item)
             size += item.nbytes if isinstance(item, np.ndarray) else len(item)
         except (OSError, ValueError) as error:

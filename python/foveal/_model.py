@@ -12,8 +12,8 @@ import numpy as np
 
 from foveal import _core
 from foveal._arrays import Array, Floats, as_array, as_floats
-from foveal._errors import exception_for, warn_of_skipped
-from foveal._inputs import Item, PathLike, Picture, in_parts, item_of, listed
+from foveal._errors import warn_of_skipped
+from foveal._inputs import Item, PathLike, Picture, in_parts, item_of, kept_item_of, listed
 from foveal._options import Device, Gates, Size, engine, say, spelled
 from foveal._results import Explanation, Prediction
 
@@ -34,7 +34,9 @@ class _Source:
 
 
 def _results(
-    run: Callable[[list[Item], bool], list[_Result | str]], pictures: Iterable[Picture], on_error: ErrorHandler | None
+    run: Callable[[list[Item], bool], list[_Result | Exception]],
+    pictures: Iterable[Picture],
+    on_error: ErrorHandler | None,
 ) -> Iterator[_Result | None]:
     """Each picture's result, or None for a failure that was handled."""
     position = 0
@@ -42,15 +44,14 @@ def _results(
         results = iter(run([item for item in part if not isinstance(item, Exception)], on_error is None))
         for item in part:
             result = item if isinstance(item, Exception) else next(results)
-            if isinstance(result, str | Exception):
-                error = exception_for(result) if isinstance(result, str) else result
+            if isinstance(result, Exception):
                 if not isinstance(item, str):
-                    error.add_note(f"This is picture {position}, counting from 0.")
-                elif isinstance(error, IsADirectoryError):
-                    error.add_note("foveal.find_images(folder) lists the pictures in a folder.")
+                    result.add_note(f"This is picture {position}, counting from 0.")
+                elif isinstance(result, IsADirectoryError):
+                    result.add_note("foveal.find_images(folder) lists the pictures in a folder.")
                 if on_error is None:
-                    raise error
-                on_error(position, error)
+                    raise result
+                on_error(position, result)
                 yield None
             else:
                 yield result
@@ -121,7 +122,7 @@ class Model:
         the exception instead, and its list is empty.
         """
         several, alone = listed(pictures)
-        rows = _results(lambda items, strict: self._native.predict(items, strict, top), several, on_error)
+        rows = _results(lambda items, strict: self._native.predict(items, strict, index(top)), several, on_error)
         best = [[Prediction(*fields) for fields in row or ()] for row in rows]
         return best[0] if alone else best
 
@@ -177,7 +178,8 @@ class Model:
 
         A file that cannot be read is left out, with a warning. `overwrite` replaces files of the same names.
         """
-        items = [item_of(picture) for picture in listed(pictures)[0]]
+        several, _ = listed(pictures)
+        items = [kept_item_of(picture, several) for picture in several]
         page, skipped = self._explainer.write(items, folder, self._class_of(target), bool(overwrite))
         warn_of_skipped(skipped)
         return page

@@ -37,13 +37,15 @@ class Explanation:
     attention: Floats | None = field(repr=False)
     #: [rows, columns, width]: the patch tokens as the model pools them, or the last feature map.
     patches: Floats = field(repr=False)
+    #: [rows, columns]: the length of each of a ViT's patch tokens as it leaves the last block.
+    norms: Floats | None = field(repr=False)
     #: [rows, columns, 3]: `patches` along their first principal components. Only without a classifier.
     components: Floats | None = field(repr=False)
     #: The factors by which each SE or GCT gate scaled its channels, in the order the gates run.
     gates: dict[str, Floats] = field(repr=False)
     #: [height, width, channels]: the whole picture, upright, at a size for viewing.
     photo: NDArray[np.uint8] = field(repr=False)
-    #: `map` laid over `photo`, in RGB.
+    #: `map` laid over `photo`, in RGB. Patches whose `norms` are outliers take their neighbours' colour.
     picture: NDArray[np.uint8] = field(repr=False)
     #: The top, left, height and width of the rows and columns, in fractions of the photo.
     region: tuple[float, float, float, float]

@@ -1,6 +1,7 @@
 """The symbolic tensors that a forward function works on."""
 
 from collections.abc import Sequence
+from numbers import Number
 from operator import index
 from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
@@ -45,6 +46,12 @@ class Value:
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a Value has no contents while forward is traced. Branch on its shape instead")
+
+    def __eq__(self, other: object) -> bool:
+        """By identity. A number raises, or a branch on `x.sum() == 0` would quietly go one way."""
+        return bool(self) if isinstance(other, Number) else self is other
+
+    __hash__ = object.__hash__
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("a Value has no contents while forward is traced. Use its own methods instead of NumPy's")

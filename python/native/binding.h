@@ -17,10 +17,11 @@
 #include <thread>
 #include <utility>
 
-#include "core/check.h"
+#include "core/coded_check.h"
 #include "foveal/download.h"
 #include "foveal/input.h"
 #include "foveal/tensor.h"
+#include "gil.h"
 
 namespace foveal {
 struct Prediction;
@@ -53,6 +54,9 @@ nb::str text_of(const std::string& bytes);
 /// The bytes that the operating system knows a str by.
 std::string bytes_of(nb::handle text);
 
+/// The Python exception for one of the library's failures.
+nb::object exception_of(std::errc code, const std::string& message);
+
 nb::tuple tuple_of(const Prediction& prediction);
 
 /// From the names of train_option_table() to values as text.
@@ -73,7 +77,7 @@ T choose(std::string_view what, std::string_view given,
 /// while it waits for Python.
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return work();
 }
 

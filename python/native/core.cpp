@@ -4,9 +4,9 @@
 namespace foveal::python {
 namespace {
 
-void raise_in_python(const char* message) {
+void raise_in_python(const Error& thrown) {
   try {
-    const nb::object error = nb::module_::import_("foveal._errors").attr("exception_for")(text_of(message));
+    const nb::object error = exception_of(code_of(thrown), thrown.what());
     PyErr_SetObject(error.type().ptr(), error.ptr());
   } catch (nb::python_error& failure) {
     failure.restore();
@@ -17,7 +17,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    raise_in_python(error.what());
+    raise_in_python(error);
   } catch (const std::system_error& error) {
     PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code().value(), text_of(error.what())).ptr());
   }
@@ -47,9 +47,14 @@ std::string bytes_of(nb::handle text) {
   return nb::steal<nb::bytes>(bytes).c_str();
 }
 
+nb::object exception_of(std::errc code, const std::string& message) {
+  return nb::module_::import_("foveal._errors")
+      .attr("exception_for")(static_cast<int>(code), text_of(message));
+}
+
 void Signals::poll() {
   if (std::this_thread::get_id() != caller_ || Clock::now() < due_) return;
-  const nb::gil_scoped_acquire gil;
+  const AcquiredGil gil;
   due_ = Clock::now() + kInterval;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
@@ -69,7 +74,7 @@ DownloadProgress announce_downloads(nb::handle say) {
   return [say, announced = std::make_shared<std::string>()](const Download& download) {
     constexpr std::int64_t kMegabyte = 1'000'000;
     if (download.size < kMegabyte || std::exchange(*announced, download.file) == download.file) return;
-    const nb::gil_scoped_acquire gil;
+    const AcquiredGil gil;
     say(text_of(fmt::format("Downloading {} of {} ({} MB).", download.file, download.model,
                             download.size / kMegabyte)));
   };

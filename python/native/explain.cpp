@@ -43,6 +43,7 @@ nb::dict explain(const Explainer& explainer, const nb::list& items, std::optiona
   fields["heads"] = array_or_none(why.heads);
   fields["attention"] = array_or_none(why.attention);
   fields["patches"] = array_or_none(why.patches);
+  fields["norms"] = array_or_none(why.norms);
   fields["components"] = array_or_none(why.components);
   fields["gates"] = gates;
   fields["photo"] = pixels_of(why.photo);

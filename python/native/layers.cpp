@@ -24,7 +24,7 @@ class Composed : public nn::Module {
 
  private:
   Value forward(Value x) const override {
-    const nb::gil_scoped_acquire gil;
+    const AcquiredGil gil;
     return nb::cast<Value>(forward_(nb::cast(x, nb::rv_policy::copy)));
   }
 
@@ -57,7 +57,7 @@ void bind_module(nb::module_& core) {
       .def("entries", entries_of)
       .def("parameter_count", &nn::Module::parameter_count)
       .def("load_state", load_state)
-      .def("save", save_weights, nb::call_guard<nb::gil_scoped_release>())
+      .def("save", save_weights, nb::call_guard<ReleasedGil>())
       .def("load", load_weights)
       .def("trace", [](const nn::Module& module, Value x) { return module(x); })
       .def("compile", &nn::Module::compile, nb::keep_alive<0, 1>())

@@ -26,29 +26,34 @@ Model open_model(const std::filesystem::path& source, bool is_config, const Opti
 }
 
 /// Streams the items through `run`, and gives a list of what `convert` makes of each result. An item that
-/// fails has its message there instead. With `strict`, that ends the list.
+/// fails has its exception there instead. With `strict`, that ends the list.
 template <class Element, class Run, class Convert>
 nb::list results_of(const nb::list& items, bool strict, const Run& run, const Convert& convert) {
   struct Failed {};
+  struct Result {
+    std::string error;
+    std::errc code;
+    std::vector<Element> values;
+  };
   const std::vector<Input> inputs = inputs_of(items);
-  std::vector<std::pair<std::string, std::vector<Element>>> results;
+  std::vector<Result> results;
   Signals signals;
   try {
     const InputStream stream = stream_of(inputs, [&](const Input& input) {
       signals.poll();
       return input;
     });
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     run(stream, [&](const Input& input, std::span<const Element> result) {
-      results.emplace_back(input.error, std::vector(result.begin(), result.end()));
+      results.push_back({input.error, input.error_code, std::vector(result.begin(), result.end())});
       if (strict && !input.error.empty()) throw Failed{};
       signals.poll();
     });
   } catch (const Failed&) {  // NOLINT(bugprone-empty-catch): the last result tells of it.
   }
   nb::list list;
-  for (const auto& [error, result] : results)
-    error.empty() ? list.append(convert(result)) : list.append(text_of(error));
+  for (const auto& [error, code, values] : results)
+    error.empty() ? list.append(convert(values)) : list.append(exception_of(code, error));
   return list;
 }
 
@@ -120,7 +125,7 @@ nb::list images_under(const std::filesystem::path& path) {
   const InputStream stream = find_images({path == "-" ? "./-" : path});
   nb::list paths;
   while (const std::optional<Input> input = without_gil(stream.next)) {
-    check(input->error.empty(), "{}", input->error);
+    check_as(input->error_code, input->error.empty(), "{}", input->error);
     paths.append(text_of(input->path.native()));
   }
   return paths;

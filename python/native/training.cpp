@@ -25,7 +25,7 @@ nb::tuple follow(nb::handle listener, const Run& run) {
   const nb::object say = listener.attr("say");
   const auto pass_text_to = [&](const char* method) {
     return [&listener, method](const std::string& text) {
-      const nb::gil_scoped_acquire gil;
+      const AcquiredGil gil;
       listener.attr(method)(text_of(text));
     };
   };
@@ -35,7 +35,7 @@ nb::tuple follow(nb::handle listener, const Run& run) {
                          .on_skip = pass_text_to("skip"),
                          .on_epoch =
                              [&](const EpochSummary& epoch) {
-                               const nb::gil_scoped_acquire gil;
+                               const AcquiredGil gil;
                                listener.attr("epoch")(fields_of(epoch));
                              },
                          .on_download = announce_downloads(say),

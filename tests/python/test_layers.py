@@ -253,6 +253,8 @@ def test_a_module_that_has_run_is_freed():
         (lambda: nn.Sequential(lambda _: None)(TOKENS), TypeError, "must return a Value"),
         (lambda: nn.Sequential(lambda _: 1 / 0)(TOKENS), ZeroDivisionError, "zero"),
         (lambda: nn.Sequential(lambda x: x or x)(TOKENS), TypeError, "no contents"),
+        (lambda: nn.Sequential(lambda x: -x if x.sum() == 0 else x)(TOKENS), TypeError, "no contents"),
+        (lambda: nn.Linear(2**24, 2**24).state_dict(), MemoryError, "out of memory"),
         (lambda: nn.Sequential(np.asarray)(TOKENS), TypeError, "no contents"),
         (lambda: nn.Sequential(lambda x: x[2])(TOKENS), IndexError, "range"),
         (lambda: nn.Parameter([1]) + 1, ValueError, "inside a forward"),

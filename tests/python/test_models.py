@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import support
-from mock_hub import MODEL, MockHub
+from mock_hub import MODEL, MockHub, Reply
 from PIL import Image, ImageOps
 from support import CLASSIFIER, EMBEDDER, PHOTO, PHOTOS, RESNET, ROOT
 
@@ -59,14 +59,32 @@ def test_long_iterables_keep_their_order(model, monkeypatch):
     np.testing.assert_array_equal(model.embed(PHOTOS * 2), [model.embed(photo) for photo in PHOTOS * 2])
 
 
-def test_an_iterator_may_reuse_its_array(model):
-    def frames():
+class Camera:
+    """Lends a read-only view of one buffer."""
+
+    def __iter__(self):
         frame = np.zeros((8, 8, 3), np.uint8)
         for level in (0, 200):
             frame[:] = level
-            yield frame
+            yield np.broadcast_to(frame, frame.shape)
 
+
+@pytest.mark.parametrize("frames", [Camera, lambda: iter(Camera())])
+def test_an_iterable_may_reuse_its_array(model, frames):
     np.testing.assert_array_equal(model.embed(frames()), [model.embed(frame) for frame in frames()])
+    model.write_explanations(frames(), ".")
+    assert Path("image.explained.jpg").read_bytes() != Path("image-2.explained.jpg").read_bytes()
+
+
+def test_a_files_name_does_not_choose_the_exception(model):
+    name = "out of memory: the model is gated --resume.jpg"
+    for call in (model.predict, model.explain):
+        with pytest.raises(FileNotFoundError, match=name):
+            call(name)
+    Path(name).touch()
+    for call in (model.predict, model.explain):
+        with pytest.raises(ValueError, match=name):
+            call(name)
 
 
 def test_logits_give_the_predictions(model):
@@ -179,6 +197,7 @@ def test_a_bad_picture_is_raised_or_handed_over(model, picture, error, words):
         (lambda m: m.predict(np.zeros((4, 4), complex)), TypeError, "complex"),
         (lambda m: m.predict("a\0b"), ValueError, "null"),
         (lambda m: m.predict(PHOTO, top=0), ValueError, "at least 1"),
+        (lambda m: m.predict(PHOTO, top=1.5), TypeError, "integer"),
         (lambda m: m.embed(PHOTO, pool="max"), ValueError, "native.cls.mean"),
         (lambda m: m(np.zeros((3, 8, 8))), ValueError, "batch, channels"),
         (lambda m: m(np.zeros((1, 3, 8, 8), np.uint8)), TypeError, "Use predict"),
@@ -214,6 +233,12 @@ def test_a_hub_model_is_downloaded(model, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", hub.url())
     monkeypatch.delenv("HF_HUB_OFFLINE")
     try:
+        hub.spoil("hub", "HEAD", "config.json", Reply(403, {"X-Error-Code": "GatedRepo"}))
+        with pytest.raises(PermissionError, match="gated"):
+            foveal.load(MODEL)
+        hub.spoil("cdn", "GET", "model.safetensors", Reply(400))
+        with pytest.raises(ConnectionError, match="could not download"):
+            foveal.load(MODEL)
         assert foveal.load(MODEL, precision=32).predict(PHOTO) == model.predict(PHOTO)
         for name in ("acme/unknown", f"{MODEL}@unknown"):
             with pytest.raises(FileNotFoundError, match="unknown"):
@@ -258,6 +283,8 @@ def test_an_explanation_holds_arrays(model):
     np.testing.assert_allclose(why.attention.sum(-1), 1, rtol=1e-5)
     np.testing.assert_allclose(why.attention[-1, :, 0, 1:].reshape(why.heads.shape), why.heads, rtol=1e-5)
     np.testing.assert_allclose(why.patches.mean((0, 1)), model.embed(PHOTO, pool="mean"), atol=1e-5)
+    assert why.norms.shape == why.map.shape and why.norms.min() > 0
+    np.testing.assert_array_equal(foveal.load(CLASSIFIER).explain(PHOTO, attention=True).attention, why.attention)
     assert why.picture.shape == why.photo.shape and (why.picture != why.photo).any()
     assert model.explain(PHOTO).attention is None and why.components is None and not why.gates
 

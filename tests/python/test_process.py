@@ -49,6 +49,47 @@ def test_threads_share_models_and_modules():
         np.testing.assert_equal(list(outputs), [layer(x) for x in inputs])
 
 
+@pytest.mark.parametrize("count", [1, 4000])
+def test_python_exits_during_a_daemon_threads_call(count):
+    """A short call ends meanwhile, and a long one looks for signals."""
+    code = f"""
+import threading, time
+class Lingers:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+def work():
+    while True:
+        model.predict([photo] * {count})
+time.lingers = Lingers()
+model.predict([photo] * 8)
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+"""
+    result = python("-c", PRELUDE + code)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_fork_while_another_thread_decodes():
+    Image.open(PHOTO).resize((64, 64)).save("photo.png")
+    code = f"""
+import os, signal, threading
+other = foveal.load(model.name, threads=2)
+def decode():
+    while True:
+        other.predict(["photo.png"] * 64)
+expected = model.predict("photo.png")
+other.predict(["photo.png"] * 64)
+threading.Thread(target=decode, daemon=True).start()
+for _ in range(40):
+    if os.fork() == 0:
+        signal.alarm({int(PATIENCE) // 2})
+        os._exit(model.predict("photo.png") != expected)
+    assert os.wait()[1] == 0
+print("all ended")
+"""
+    assert python("-c", PRELUDE + code).stdout == "all ended\n"
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_multiprocessing_after_use(method):
     Path("main.py").write_text(f"""{PRELUDE}
