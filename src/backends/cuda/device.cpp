@@ -1,6 +1,6 @@
 #include "backends/cuda/device.h"
 
-#include "core/check.h"
+#include "core/coded_check.h"
 
 namespace foveal::cuda {
 namespace {
@@ -56,8 +56,9 @@ Buffer allocate_device(std::size_t bytes) {
     std::size_t free = 0;
     std::size_t total = 0;
     FOVEAL_CUDA_CALL(cudaMemGetInfo, &free, &total);
-    fail("the {} is out of memory: {} MiB more are needed, and {} of {} MiB are free; try a smaller batch",
-         gpu().name, (bytes + kMiB - 1) / kMiB, free / kMiB, total / kMiB);
+    fail_as(std::errc::not_enough_memory,
+            "the {} is out of memory: {} MiB more are needed, and {} of {} MiB are free; try a smaller batch",
+            gpu().name, (bytes + kMiB - 1) / kMiB, free / kMiB, total / kMiB);
   }
   check_status(status, "cudaMalloc");
   return own(memory, cudaFree);
