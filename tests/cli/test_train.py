@@ -128,6 +128,19 @@ def test_a_fine_tune_replaces_a_probe_that_it_equals():
     ]
 
 
+def test_a_probe_that_is_lucky_on_a_few_images_is_cross_validated():
+    make_data(train=10)
+    for number in range(3):
+        Path(f"data/train/lying/{number}.png").rename(f"data/train/upright/wrong{number}.png")
+    for seed in range(20):
+        train("-m", EMBEDDER, "--recipe", "probe", "--seed", seed, "--overwrite")
+        if history()[0]["validation_accuracy"] == 1:
+            break
+    train("-m", EMBEDDER, "--epochs", 1, "--seed", seed, "--overwrite")
+    assert history()[0]["validation_images"] == 30
+    assert history()[0]["validation_accuracy"] <= 0.9
+
+
 def test_skips_the_fine_tune_if_the_probe_is_right_on_many_images():
     make_data(train=8, val=150)
     assert "Skipping the fine-tune" in train("-m", EMBEDDER).stderr

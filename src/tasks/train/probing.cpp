@@ -12,6 +12,8 @@ namespace {
 
 /// Where no images can be held out to choose one. It is in the middle of the range that they usually choose.
 constexpr double kUsualPenalty = 0.003;
+/// No mistake in n images bounds the error only at 3 / n, so it takes this many to leave less than 1%.
+constexpr Index kConvincing = 300;
 
 Tensor embed(const Session& session, std::span<const Index> images) {
   const nn::ImageModel& network = *session.checkpoint.network;
@@ -50,11 +52,35 @@ LinearHead softened(const Session& session, const LinearHead& head, const Tensor
   return result;
 }
 
+/// Each image's logits from a probe that did not learn from it.
+Tensor cross_validated(const Session& session, const Tensor& features, const Tensor& targets, double l2) {
+  constexpr Index kFolds = 5;
+  const Index classes = targets.shape()[1];
+  Tensor logits = Tensor::uninitialized(targets.shape());
+  for (Index fold = 0; fold < kFolds; ++fold) {
+    const auto others = [&](const Tensor& matrix) {
+      const Index width = matrix.shape()[1];
+      std::vector<float> kept;
+      for (Index row = 0; row < matrix.shape()[0]; ++row) {
+        if (row % kFolds != fold)
+          kept.insert(kept.end(), matrix.data() + row * width, matrix.data() + (row + 1) * width);
+      }
+      return Tensor({std::ssize(kept) / width, width}, kept);
+    };
+    const Tensor x = others(features);
+    const Tensor y = others(targets);
+    const Probe probe(x, y, session.dataset.multi_label(), session.engine, [&] { session.observer.poll(); });
+    const Tensor all = probe.solve(l2).logits(features, session.engine);
+    for (Index row = fold; row < all.shape()[0]; row += kFolds)
+      std::copy_n(all.data() + row * classes, classes, logits.data() + row * classes);
+  }
+  return logits;
+}
+
 /// Why training further would be a waste, or nothing.
 std::string_view reason_to_stop(const std::optional<Score>& validation) {
   if (!validation) return "there are no validation images to show that it helps";
-  // No mistake in n images bounds the error only at 3 / n, so it takes this many to leave less than 1%.
-  constexpr Index kConvincing = 300;
+
   return validation->accuracy >= 1 - 1e-9 && validation->images >= kConvincing
              ? "the probe is right on every validation image"
              : "";
@@ -95,6 +121,14 @@ void run_probe(Session& session) {
                        .validation = validates ? std::optional(validate(choice.head)) : std::nullopt,
                        .saved = true};
 
+  // On a few images a probe can be lucky, and would then keep out a better fine-tune.
+  const bool alone = session.stages.size() == 1;
+  if (!alone && dataset.held_out() && std::ssize(dataset.validation()) < kConvincing) {
+    const Score crossed =
+        score_of(session.measure(cross_validated(session, features, targets, choice.l2), images));
+    if (crossed.accuracy < summary.validation->accuracy) summary.validation = crossed;
+  }
+
   // The saved head learns from the images that were held out too. Its score, and the head that fine-tuning
   // starts from, owe nothing to them, so the two are compared fairly.
   const LinearHead saved =
@@ -103,7 +137,6 @@ void run_probe(Session& session) {
   network.assign_head(saved.weight, saved.bias);
   session.save_model();
 
-  const bool alone = session.stages.size() == 1;
   const std::string_view reason = reason_to_stop(summary.validation);
   if (!alone && reason.empty()) {
     const LinearHead start = softened(session, choice.head, logits);
