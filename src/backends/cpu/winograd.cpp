@@ -32,7 +32,7 @@ std::vector<std::array<double, 3>> matrix_g(Index side) {
 Index WinogradOperand::best_side(const Graph& graph, const Node& node, int precision) {
   const Sliding s = sliding_of(graph, node);
   if (node.constant || s.window != Product::Window{3, 3, 1, s.window.padding} ||
-      !graph.input(node, Product::weight).constant || s.out_channels % kWidestPanel != 0)
+      s.out_channels % kWidestPanel != 0)
     return 0;
   // With few channels the transforms outweigh the saving, and with few pixels reading the larger weight does.
   const auto pays = [&](Index side, Index fewest_channels, Index fewest_pixels) {
