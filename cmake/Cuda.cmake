@@ -6,5 +6,5 @@ endif()
 enable_language(CUDA)
 # The newest that nvcc has. Headers that a .cu file includes must keep to it.
 set(CMAKE_CUDA_STANDARD 20)
-find_package(CUDAToolkit 12.3 REQUIRED)
+find_package(CUDAToolkit 13.0 REQUIRED)
 find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)

@@ -31,6 +31,7 @@ class Setting:
 
 
 PLAIN = Setting("fp16, compiled", torch.float16, False)
+PLAIN_BF16 = Setting("bf16, compiled", torch.bfloat16, False)
 TUNED = Setting("bf16, max-autotune", torch.bfloat16, True)
 PLAIN_TRAINING = Setting("bf16 autocast, compiled", torch.bfloat16, False, trains=True)
 TUNED_TRAINING = Setting("bf16 autocast, max-autotune", torch.bfloat16, True, trains=True)

@@ -2,8 +2,8 @@ foveal_add_layer(cuda
   SOURCES
     attention.cpp backend.cpp cublaslt.cpp cudnn.cpp device.cpp fuse_training.cpp library.cpp lower.cpp
     norm_passes.cpp product.cpp queue.cpp self_check.cpp storage.cpp tuner.cpp weight_gradient.cpp
-    kernels/dot_product.cu kernels/flash_attention.cu kernels/flash_gradient.cu kernels/layer_norm_gradient.cu
-    kernels/map.cu kernels/reduce.cu kernels/tile_product.cu kernels/training.cu
+    kernels/architecture.cu kernels/dot_product.cu kernels/flash_attention.cu kernels/flash_gradient.cu
+    kernels/layer_norm_gradient.cu kernels/map.cu kernels/reduce.cu kernels/tile_product.cu kernels/training.cu
   USES foveal_runtime CUDA::cudart_static ${CMAKE_DL_LIBS})
 # Kernels call the constexpr code of graph/random.h.
 set_source_files_properties(kernels/map.cu PROPERTIES COMPILE_OPTIONS --expt-relaxed-constexpr)

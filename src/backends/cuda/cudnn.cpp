@@ -10,10 +10,13 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <span>
 
 #include "backends/cuda/library.h"
 #include "backends/cuda/queue.h"
 #include "core/check.h"
+
+static_assert(CUDNN_VERSION >= 91900, "Foveal needs the headers of cuDNN 9.19 or later");
 
 #define FOVEAL_CUDNN(function, ...) \
   (use_gpu(), expect(FOVEAL_FUNCTION(library(), function)(__VA_ARGS__), #function))
@@ -211,7 +214,8 @@ std::vector<Descriptor> operations_of(const Convolution& c) {
   return operations;
 }
 
-/// Leaves out engines that lose accuracy or vary from run to run. Compiling one takes about a second.
+/// Leaves out engines that lose accuracy or vary from run to run, and those that call cuBLASLt, which could
+/// pick an algorithm that cublaslt.cpp avoids. Compiling one takes about a second.
 bool is_acceptable(const Descriptor& configuration, bool tensor_cores, bool may_compile) {
   const Descriptor engine =
       configuration.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
@@ -225,9 +229,11 @@ bool is_acceptable(const Descriptor& configuration, bool tensor_cores, bool may_
   std::array<cudnnBackendBehaviorNote_t, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT> habits{};
   count =
       engine.read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, habits.data(), habits.size());
-  const auto* end = habits.cbegin() + count;
-  return exact &&
-         (may_compile || std::find(habits.cbegin(), end, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == end);
+  const auto has = [&](cudnnBackendBehaviorNote_t habit) {
+    return std::ranges::contains(std::span(habits).first(count), habit);
+  };
+  return exact && !has(CUDNN_BEHAVIOR_NOTE_CUBLASLT_DEPENDENCY) &&
+         (may_compile || !has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
 }
 
 /// The addresses of a launch's tensors, by identifier, but for the result's.
@@ -253,16 +259,12 @@ void execute(const Descriptor& plan, const Binder& bind, const Launch& launch) {
   FOVEAL_CUDNN(cudnnSetStream, handle(), cudaStreamPerThread);  // The queue's stream may not last.
 }
 
-std::vector<Kernel> kernels_for(const std::vector<Descriptor>& operations, const Binder& bind,
-                                bool tensor_cores, int most, bool may_compile) {
-  const std::scoped_lock lock(recording_mutex());
-  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle())
-      .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
-  if (!graph.try_finalize()) return {};
+/// The first engines of one of cuDNN's rankings that are acceptable.
+std::vector<Kernel> advised_kernels(const Descriptor& graph, cudnnBackendHeurMode_t mode, const Binder& bind,
+                                    bool tensor_cores, int most, bool may_compile) {
   Descriptor advice(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   advice.link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
-      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_A);
+      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
   if (!advice.try_finalize()) return {};
 
   std::vector<Kernel> kernels;
@@ -281,6 +283,20 @@ std::vector<Kernel> kernels_for(const std::vector<Descriptor>& operations, const
         {[=](const Launch& launch) { execute(plan, bind, launch); }, static_cast<std::size_t>(workspace)});
   }
   return kernels;
+}
+
+std::vector<Kernel> kernels_for(const std::vector<Descriptor>& operations, const Binder& bind,
+                                bool tensor_cores, int most, bool may_compile) {
+  const std::scoped_lock lock(recording_mutex());
+  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle())
+      .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
+  if (!graph.try_finalize()) return {};
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    std::vector<Kernel> kernels = advised_kernels(graph, mode, bind, tensor_cores, most, may_compile);
+    if (!kernels.empty()) return kernels;
+  }
+  return {};
 }
 
 }  // namespace
@@ -313,9 +329,7 @@ std::vector<Kernel> cudnn_weight_gradients(const Sliding& s, Storage storage, bo
   return kernels_for({operation}, bind, storage != Storage::float32 || tf32, most, false);
 }
 
-std::vector<Kernel> cudnn_attention([[maybe_unused]] const AttentionSizes& s,
-                                    [[maybe_unused]] Storage storage) {
-#if CUDNN_VERSION >= 91301
+std::vector<Kernel> cudnn_attention(const AttentionSizes& s, Storage storage) {
   if (FOVEAL_FUNCTION(library(), cudnnGetVersion)() < 91301) return {};
   const auto heads = [&](Index id, Index tokens, Index width, Index stride) {
     return tensor(id, {s.batch, s.heads, tokens, width}, {tokens * stride, width, stride, 1}, storage);
@@ -338,9 +352,6 @@ std::vector<Kernel> cudnn_attention([[maybe_unused]] const AttentionSizes& s,
     return addresses;
   };
   return kernels_for({operation}, bind, true, 1, true);
-#else
-  return {};
-#endif
 }
 
 }  // namespace foveal::cuda

@@ -1,5 +1,6 @@
 #include "backends/cuda/device.h"
 
+#include "backends/cuda/kernels/architecture.h"
 #include "core/coded_check.h"
 #include "core/launcher.h"
 
@@ -27,7 +28,8 @@ Gpu find_gpu() {
   const std::string name = properties.name;
   check(properties.major >= 8, "the {} has compute capability {}.{}, but Foveal needs 8.0 or later", name,
         properties.major, properties.minor);
-  return {index, name, properties.multiProcessorCount, properties.major >= 9};
+  check_status(cudaSetDevice(index), "cudaSetDevice");
+  return {index, name, properties.multiProcessorCount, compiled_architecture() >= 90};
 }
 
 template <cudaError_t (*kRelease)(void*)>

@@ -26,7 +26,7 @@ struct Gpu {
   int index;
   std::string name;
   int multiprocessors;
-  /// Compute capability 9.0 or later: blocks form clusters, and a kernel can start before the last has ended.
+  /// Code for sm_90 or later runs: blocks form clusters, and a kernel can start before the last has ended.
   bool hopper;
 };
 

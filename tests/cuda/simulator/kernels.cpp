@@ -1,6 +1,7 @@
 // What the .cu files define, but for those that run on the threads of threads.h. Tasks run as they are, in
 // loops. The reference back end stands in for reduce.cu, and the tensor cores' forward kernels are absent.
 
+#include "backends/cuda/kernels/architecture.h"
 #include "backends/cuda/kernels/map.h"
 #include "backends/cuda/kernels/training_sums.h"
 #include "backends/cuda/queue.h"
@@ -84,6 +85,8 @@ void convert(const Array& from, const Array& to, Index count) {
 }
 
 }  // namespace
+
+int compiled_architecture() { return 90; }
 
 std::optional<Kernel> compile_map(const Graph& graph, const Node& node) {
   return MapCompiler<OnHost>(graph, node).compile();
