@@ -192,7 +192,7 @@ def training(maker: Callable[[], Workload], batch: int) -> Workload:
 def small_vit() -> Workload:
     """The two sides have different random weights."""
     model = timm.models.VisionTransformer(28, 4, 1, 10, embed_dim=128, depth=6, num_heads=4, mlp_ratio=2)
-    driver = {"config": str(ROOT / "examples/fashion_vit.json")}
+    driver = {"config": str(ROOT / "bench/small_vit.json")}
     return Workload(networks.TimmClassifier(model), driver, (1, 1, 28, 28), classes=10)
 
 

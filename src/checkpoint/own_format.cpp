@@ -15,7 +15,7 @@ namespace foveal {
 namespace {
 
 constexpr std::string_view kVersionKey = "foveal_format";
-constexpr Index kVersion = 1;
+constexpr Index kVersion = 2;
 
 template <class T>
 using Names = std::initializer_list<std::pair<std::string_view, T>>;
@@ -57,13 +57,14 @@ const Names<bool> kScores = {{"softmax", false}, {"sigmoid", true}};
 
 template <class Field>
 void fields(Field& field, nn::PatchOptions& options) {
-  auto& [bias, class_token, distillation_token, registers, positions, resampling] = options;
+  auto& [bias, class_token, distillation_token, registers, positions, resampling, stem] = options;
   field("patch_bias", bias);
   field("class_token", class_token);
   field("distillation_token", distillation_token);
   field("registers", registers);
   field("positions", positions, kPositions);
   field("resampling", resampling, kResamplings);
+  field("stem", stem);
 }
 
 template <class Field>

@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "foveal/nn/gates.h"
 #include "nn/checks.h"
+#include "nn/conv_unit.h"
 #include "nn/taps.h"
 
 namespace foveal::nn {
@@ -23,40 +24,6 @@ bool has_gct(const ResNetConfig& config) {
 
 /// A sixteenth of the channels, to the nearest multiple of 8, as in timm.
 Index se_width(Index channels) { return std::max<Index>((channels + 64) / 128 * 8, 8); }
-
-Value run(const std::vector<const Module*>& layers, Value x) {
-  for (const Module* layer : layers) x = (*layer)(x);
-  return x;
-}
-
-struct Convolution {
-  Index in;
-  Index out;
-  Index kernel;
-  Index stride = 1;
-  Index groups = 1;
-  Function activation = Function::relu;
-};
-
-/// activation(bn(conv(gate(x)))), padded so that only the stride shrinks the map.
-class ConvUnit : public Module {
- public:
-  ConvUnit(const ResNetConfig& config, const Convolution& c) : Module("ConvUnit"), activation_(c.activation) {
-    if (has_gct(config)) layers_.push_back(&add<GatedChannelTransform>("gate", c.in));
-    const ConvOptions options{.stride = c.stride, .padding = c.kernel / 2, .groups = c.groups};
-    layers_.push_back(&add<Conv2d>("conv", c.in, c.out, c.kernel, options, false));
-    layers_.push_back(&add<BatchNorm2d>("bn", c.out));
-  }
-
- private:
-  Value forward(Value x) const override {
-    x = run(layers_, x);
-    return activation_ == Function::identity ? x : x.apply(activation_);
-  }
-
-  Function activation_;
-  std::vector<const Module*> layers_;
-};
 
 std::vector<Convolution> branch_of(const ResNetConfig& config, Index in, Index out, Index stride) {
   if (config.block == ResidualKind::basic) {
@@ -76,7 +43,8 @@ class ResidualBlock : public Module {
         activation_(config.activation),
         drop_rate_(drop_rate) {
     for (const Convolution& convolution : branch_of(config, in, out, stride)) {
-      branch_.push_back(&add<ConvUnit>(fmt::format("branch.{}", branch_.size()), config, convolution));
+      branch_.push_back(
+          &add<ConvUnit>(fmt::format("branch.{}", branch_.size()), convolution, has_gct(config)));
     }
     add_se_gates(config, out);
     if (in != out || stride != 1) add_shortcut(config, in, out, stride);
@@ -99,7 +67,7 @@ class ResidualBlock : public Module {
       stride = 1;
     }
     shortcut_.push_back(
-        &add<ConvUnit>("shortcut", config, Convolution{in, out, 1, stride, 1, Function::identity}));
+        &add<ConvUnit>("shortcut", Convolution{in, out, 1, stride, 1, Function::identity}, has_gct(config)));
   }
 
   Value forward(Value x) const override {
@@ -140,7 +108,7 @@ ResNet::ResNet(const ResNetConfig& config) : ImageModel(checked(config)), config
   const Index kernel = config.stem.size() == 1 ? 7 : 3;
   for (std::size_t i = 0; i < config.stem.size(); ++i) {
     const Convolution convolution{in, config.stem[i], kernel, i == 0 ? 2 : 1, 1, config.activation};
-    backbone_.push_back(&add<ConvUnit>(fmt::format("stem.{}", i), config, convolution));
+    backbone_.push_back(&add<ConvUnit>(fmt::format("stem.{}", i), convolution, has_gct(config)));
     in = config.stem[i];
   }
   backbone_.push_back(&add<MaxPool2d>("maxpool", PoolOptions{.kernel = 3, .stride = 2, .padding = 1}));

@@ -1,7 +1,11 @@
 #include "foveal/nn/patch_embedding.h"
 
+#include <ranges>
+#include <utility>
+
 #include "core/check.h"
 #include "nn/checks.h"
+#include "nn/conv_unit.h"
 #include "nn/initial_values.h"
 #include "nn/resampling.h"
 
@@ -24,7 +28,8 @@ PatchEmbedding::PatchEmbedding(Extent image_size, Index patch_size, Index dim, I
                                           {"channels", channels},
                                           {"registers", options.registers, 0}})
                  .dropout(dropout)
-                 .magnitude("embed_std", embed_std)),
+                 .magnitude("embed_std", embed_std)
+                 .blocks(std::ssize(options.stem))),
       patch_size_(patch_size),
       dim_(dim),
       channels_(channels),
@@ -32,7 +37,7 @@ PatchEmbedding::PatchEmbedding(Extent image_size, Index patch_size, Index dim, I
       resampling_(options.resampling),
       grid_(image_size.height / patch_size, image_size.width / patch_size),
       positioned_(positioned_tokens(options)),
-      weight_(add_parameter("proj.weight", initial_weight({dim, channels, patch_size, patch_size}))),
+      weight_(add_parameter("proj.weight", initial_weight(add_stem(options.stem)))),
       positions_(Parameter::normal({1, positioned_ + grid_.height * grid_.width, dim}, embed_std)) {
   const auto list = [&](const std::string& name, const Parameter& parameter) {
     if (owner) return owner(name, parameter);
@@ -48,6 +53,23 @@ PatchEmbedding::PatchEmbedding(Extent image_size, Index patch_size, Index dim, I
   list("pos_embed", positions_);
 }
 
+Shape PatchEmbedding::add_stem(const std::vector<Index>& widths) {
+  std::vector<Convolution> convolutions;
+  Index channels = channels_;
+  for (const Index width : widths) {
+    const Arguments unit("PatchEmbedding", {{"each width of the stem", width}});
+    convolutions.push_back({std::exchange(channels, width), width, 3});
+  }
+  Index side = patch_size_;
+  for (Convolution& convolution : convolutions | std::views::reverse) {
+    if (convolution.out > convolution.in && side % 2 == 0) convolution.stride = 2;
+    side /= convolution.stride;
+  }
+  for (const Convolution& convolution : convolutions)
+    stem_.push_back(&add<ConvUnit>(fmt::format("stem.{}", stem_.size()), convolution, false));
+  return {dim_, channels, side, side};
+}
+
 Value PatchEmbedding::forward(Value pixels) const {
   expect_maps(pixels, channels_);
   const Extent grid(pixels.size(2) / patch_size_, pixels.size(3) / patch_size_);
@@ -61,10 +83,10 @@ Value PatchEmbedding::forward(Value pixels) const {
 
 Value PatchEmbedding::project(Value pixels, Extent grid) const {
   const Index batch = pixels.size(0);
-  const Index side = patch_size_;
-  const Value patches = pixels.slice(2, 0, grid.height * side)
-                            .slice(3, 0, grid.width * side)
-                            .reshape({batch, channels_, grid.height, side, grid.width, side})
+  const Value map =
+      run(stem_, pixels.slice(2, 0, grid.height * patch_size_).slice(3, 0, grid.width * patch_size_));
+  const Index side = weight_.shape()[2];
+  const Value patches = map.reshape({batch, map.size(1), grid.height, side, grid.width, side})
                             .permute({0, 2, 4, 1, 3, 5})
                             .reshape({batch, grid.height * grid.width, -1});
   return linear(patches, Value(weight_).reshape({dim_, -1}), bias_);

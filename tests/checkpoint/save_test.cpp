@@ -236,7 +236,7 @@ TEST(OwnFormat, WritesWhatTheFoldersOfItsVersionHold) {
 
 TEST(OwnFormat, NamesWhatItCannotRead) {
   for (const auto& [from, to, cause] : std::vector<std::array<std::string, 3>>{
-           {R"("foveal_format": 1)", R"("foveal_format": 2, "future": 0)", "newer Foveal"},
+           {R"("foveal_format": 1)", R"("foveal_format": 3, "future": 0)", "newer Foveal"},
            {R"("gates")", R"("gate")", R"("network.gate" is not a supported key)"},
            {R"("gct")", R"("eca")", R"("added_gates" cannot hold "eca")"},
            {R"("labels": [)", R"("labels": ["one more", )", "one per class"},

@@ -61,6 +61,8 @@ def processes_of(job):
     [
         (2, VIT, ("--dropout", 0.1, "--drop-path", 0.2, "--mixup", 1, "--cutmix", 1, "--accumulate", 2)),
         (3, RESNET, ("--drop-path", 0.2, "--mixup", 1, "--optimizer", "sgd", "--lr", 0.01)),
+        (2, VIT | {"stem": [4, 8]}, ("--optimizer", "sgd", "--lr", 0.01)),
+        (2, VIT | {"depth": 2}, ("--freeze", 1, "--shift", 0)),
         (2, EMBEDDER, ()),
         (2, EMBEDDER, ("--recipe", "probe")),
         (2, CHECKPOINTS / "timm_resnet18", ("--recipe", "gates", "--add-gates", "gct", "--optimizer", "sgd")),

@@ -82,6 +82,15 @@ def patch_embedding(p: str, x: Tensor, patch: int, dim: int) -> Tensor:
     return tokens + parameter("pos_embed", 1, tokens.shape[1], dim)
 
 
+def stem_then_patches(x: Tensor, patch: int, stem: list[tuple[int, int]]) -> Tensor:
+    """`stem` holds each convolution's width and stride."""
+    x = x[..., : x.shape[2] // patch * patch, : x.shape[3] // patch * patch]
+    for i, (width, stride) in enumerate(stem):
+        x = batch_norm(f"stem.{i}.bn.", conv(f"stem.{i}.conv.", x, width, 3, stride, 1, 1, False)).relu()
+        patch //= stride
+    return patch_embedding("", x, patch, 5)
+
+
 def vit(x: Tensor, patch: int, dim: int, depth: int, block: tuple[int, int, int, bool], classes: int) -> Tensor:
     x = patch_embedding("patch_embed.", x, patch, dim)
     for i in range(depth):
@@ -147,6 +156,8 @@ CASES: dict[str, tuple[list[int], Callable[[Tensor], Tensor]]] = {
     "block_shared_one_token": ([3, 1, 7], lambda x: encoder_block("", x, 2, 3, 11, True)),
     "patches": ([2, 7, 6, 9], lambda x: patch_embedding("", x, 3, 5)),
     "patches_with_remainder": ([2, 3, 9, 9], lambda x: patch_embedding("", x, 4, 5)),
+    "patches_after_stem": ([2, 3, 9, 14], lambda x: stem_then_patches(x, 4, [(4, 1), (6, 2), (6, 1), (7, 2)])),
+    "patches_after_short_stem": ([2, 3, 12, 12], lambda x: stem_then_patches(x, 6, [(4, 1), (7, 2)])),
     "vit": ([3, 7, 8, 8], lambda x: vit(x, 4, 10, 2, (3, 7, 13, False), 5)),
     "vit_wide": ([2, 3, 32, 32], lambda x: vit(x, 16, 1000, 1, (3, 2000, 2000, True), 7)),
     "se": ([2, 35, 3, 2], lambda x: se("", x, 2)),

@@ -33,6 +33,12 @@ struct PatchOptions {
   Index registers = 0;
   Positions positions = Positions::all;
   Resampling resampling = Resampling::bicubic;
+  /// The widths of 3×3 convolutions, each with BatchNorm and ReLU, that the pixels go through before they are
+  /// cut into patches (Xiao et al., 2021). With them a model learns from scratch in far fewer epochs.
+  ///
+  /// From the last to the first, each that is wider than its input has a stride of 2, for as long as that
+  /// leaves a patch a whole number of pixels. The number of tokens therefore stays the same.
+  std::vector<Index> stem;
 
   /// The number of tokens before the patches.
   Index prefix() const { return Index{class_token} + Index{distillation_token} + registers; }
@@ -45,7 +51,8 @@ struct PatchOptions {
 /// patch are left out.
 ///
 /// Parameters: `proj.weight` [dim, channels, patch, patch], `proj.bias`, `cls_token`, `dist_token`,
-/// `reg_token` and `pos_embed`. The last four are [1, tokens, dim].
+/// `reg_token` and `pos_embed`. The last four are [1, tokens, dim]. A stem adds `stem.N.conv` and
+/// `stem.N.bn`, and `proj` then takes the patches of its last map.
 class PatchEmbedding : public Module {
  public:
   /// Registers a parameter with another module.
@@ -57,12 +64,15 @@ class PatchEmbedding : public Module {
                  float embed_std = 0.02F, const PatchOptions& options = {}, const Owner& owner = {});
 
  private:
+  /// Returns the shape of the weight that projects its patches.
+  Shape add_stem(const std::vector<Index>& widths);
   Value forward(Value pixels) const override;
   Value project(Value pixels, Extent grid) const;
   Value patch_positions(Extent grid) const;
   Value prefix_tokens() const;
 
   Index patch_size_;
+  std::vector<const Module*> stem_;
   Index dim_;
   Index channels_;
   float dropout_;
