@@ -19,7 +19,9 @@ std::shared_ptr<Backend> make_backend(const Options& options, Isa isa,
                                       const std::shared_ptr<ThreadPool>& pool) {
   if (options.device == Device::cpu) return cpu::make_backend(isa, options.precision, pool);
 #ifdef FOVEAL_CUDA
-  return cuda::make_checked_backend(options.precision, pool, cpu::make_backend(isa, 32, pool));
+  // Its transfers get threads of their own, since the shared ones decode the next batch meanwhile.
+  return cuda::make_checked_backend(options.precision, std::make_shared<ThreadPool>(pool->size()),
+                                    cpu::make_backend(isa, 32, pool));
 #else
   fail("this build of Foveal has no CUDA back end; docs/cuda.md says how to build one");
 #endif

@@ -1,5 +1,6 @@
 #include "tasks/schedule.h"
 
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <future>
@@ -222,26 +223,38 @@ void run_live_on_cpu(const Job& job, const InputStream& inputs) {
   }
 }
 
-/// Runs each batch while the cores decode the next. A short batch keeps its size, so one plan serves them
-/// all.
+/// Each batch runs on a thread of its own, and so on a stream of its own. The cores decode one while the one
+/// before is uploaded, and the one before that is computed. A short batch keeps its size, so one plan serves
+/// them all.
 void run_on_gpu(const Job& job, Queue& queue) {
+  constexpr std::size_t kUnderWay = 3;
   const Index size = queue.count(2) == 2 ? kGpuBatch : 1;
   const Shape shape = pixel_shape(job.preprocessing, size);
-  Tensor outputs = Tensor::uninitialized(job.program.prepare(shape));
-  Tensor running = Tensor::filled(shape, 0);
-  Tensor decoding = Tensor::filled(shape, 0);
-  const auto decode = [&] {
-    std::vector<Input> inputs = queue.take_up_to(size);
-    job.read_all(inputs, decoding);
-    return inputs;
+  const Shape output_shape = job.program.prepare(shape);
+  std::array<Tensor, kUnderWay> buffers;
+  // Destroying these waits for their threads, which use all of the above.
+  std::deque<std::shared_future<void>> batches;
+  const auto run = [&](std::vector<Input> inputs, const Tensor* pixels, std::shared_future<void> previous) {
+    Tensor outputs = Tensor::uninitialized(output_shape);
+    job.program.run(shape, pixels->values(), outputs.values());
+    if (previous.valid()) previous.get();
+    for (Index i = 0; i < std::ssize(inputs); ++i) job.deliver(inputs[i], row_of(outputs, i));
   };
-  for (std::vector<Input> batch = decode(); !batch.empty();) {
-    std::swap(running, decoding);
-    std::future<std::vector<Input>> next = std::async(std::launch::async, decode);
-    job.program.run(shape, running.values(), outputs.values());
-    for (Index i = 0; i < std::ssize(batch); ++i) job.deliver(batch[i], row_of(outputs, i));
-    batch = next.get();
+
+  for (std::size_t turn = 0; queue.count(1) == 1; ++turn) {
+    Tensor& pixels = buffers[turn % kUnderWay];
+    if (turn < kUnderWay) {
+      pixels = Tensor::filled(shape, 0);
+    } else {
+      batches.front().get();
+      batches.pop_front();
+    }
+    std::vector<Input> inputs = queue.take_up_to(size);
+    job.read_all(inputs, pixels);
+    batches.emplace_back(std::async(std::launch::async, run, std::move(inputs), &pixels,
+                                    turn > 0 ? batches.back() : std::shared_future<void>()));
   }
+  if (!batches.empty()) batches.back().get();
 }
 
 }  // namespace

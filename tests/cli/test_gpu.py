@@ -10,8 +10,8 @@ import pytest
 import support
 from PIL import Image
 from support import CLASSIFIER, EMBEDDER, PHOTO, PHOTOS, RESNET, class_folders, foveal, predict
-from test_ranks import on_ranks
-from test_train import history
+from test_ranks import on_ranks, spoil_an_image
+from test_train import VIT, config, history, make_data, train
 
 PROGRAM = support.PROGRAM
 SIMULATED = PROGRAM.parent / "foveal_simulated"
@@ -55,6 +55,17 @@ def test_predicts(gpu, model, precision, tolerance):
     np.testing.assert_allclose(*on_each_device(scores), atol=tolerance)
 
 
+def test_keeps_the_order_of_many_batches(gpu):
+    make_data(contrast=12, test=44)  # More batches than are under way at once.
+    spoil_an_image("test")
+
+    def rows(name, *device):
+        foveal("embed", "-m", EMBEDDER, "-o", f"{name}.npy", "data", "--precision", 32, *device, status=1)
+        return np.load(f"{name}.npy")
+
+    np.testing.assert_allclose(*on_each_device(rows), atol=1e-4)
+
+
 def test_embeds(gpu):
     def rows(name, *device):
         foveal("embed", "-m", EMBEDDER, "-o", f"{name}.npy", PHOTO, *EXACTLY, *device)
@@ -82,6 +93,17 @@ def test_trains(gpu, model, recipe):
         return losses_in(name)
 
     np.testing.assert_allclose(*on_each_device(losses), rtol=1e-2, atol=1e-3)
+
+
+def test_trains_on_many_batches_after_a_frozen_block(gpu):
+    make_data(contrast=12, train=5, val=1)
+    options = (*config(VIT | {"depth": 2, "stem": [4]}), "--freeze", 1, "--shift", 0, "--batch", 4, "--epochs", 3)
+
+    def losses(name, *device):
+        train(*options, "--precision", 32, *device, out=name)
+        return losses_in(name)
+
+    np.testing.assert_allclose(*on_each_device(losses), rtol=1e-4)
 
 
 @pytest.mark.skipif(not (PROGRAM.parent / "foveal_mpi.so").exists(), reason="built without MPI")

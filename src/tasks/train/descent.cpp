@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 
 #include "checkpoint/config.h"
 #include "core/arithmetic.h"
@@ -105,6 +106,18 @@ class Descent {
                                          stage_.epochs * steps_per_epoch_, *session_.options().warmup);
   }
 
+  /// While a GPU works on a batch, the cores prepare the epoch's next one.
+  Batch take_batch() {
+    const auto prepare = [this, epoch = first_epoch_ + position_.epoch](Index number) {
+      const Rows own = share_of(batches_.size_of(number), session_.ranks);
+      return batches_.get(epoch, number, own.size() > 0 ? own : Rows{0, 1});
+    };
+    Batch batch = next_batch_.valid() ? next_batch_.get() : prepare(position_.batch);
+    if (session_.engine.device != Device::cpu && position_.batch + 1 < batches_.per_epoch())
+      next_batch_ = std::async(std::launch::async, prepare, position_.batch + 1);
+    return batch;
+  }
+
   void take_step() {
     const Index images = std::ssize(session_.dataset.training());
     session_.advance("training", position_.epoch * images + position_.images, stage_.epochs * images);
@@ -113,9 +126,7 @@ class Descent {
     const Index end = std::min(position_.batch + accumulate_, batches_.per_epoch());
     for (; position_.batch < end; ++position_.batch) {
       const Index size = batches_.size_of(position_.batch);
-      const Rows own = share_of(size, session_.ranks);
-      Batch batch =
-          batches_.get(first_epoch_ + position_.epoch, position_.batch, own.size() > 0 ? own : Rows{0, 1});
+      Batch batch = take_batch();
       if (frozen_) batch.input = (*frozen_)(batch.input, images_repeat(session_.options()));
       const nn::StepResult result = position_.batch + 1 < end
                                         ? trainer_.accumulate(batch.input, batch.targets, size)
@@ -220,6 +231,8 @@ class Descent {
   std::optional<FrozenBlocks> frozen_;
   nn::Trainer trainer_;
   Stopwatch since_saving_;
+  /// Last, so that its thread ends before what it reads.
+  std::future<Batch> next_batch_;
 };
 
 }  // namespace

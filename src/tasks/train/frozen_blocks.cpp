@@ -70,7 +70,9 @@ Tensor FrozenBlocks::operator()(const Tensor& pixels, bool keep) {
   }
   if (missing.empty()) return outputs;
 
-  Tensor unseen = Tensor::uninitialized(with_rows(image_, std::ssize(missing)));
+  // A GPU would plan and tune anew for each number of images.
+  const Index rows = options_.device == Device::cpu ? std::ssize(missing) : batch;
+  Tensor unseen = Tensor::filled(with_rows(image_, rows), 0);
   for (Index i = 0; i < std::ssize(missing); ++i)
     std::copy_n(pixels.data() + missing[i].first * size, size, unseen.data() + i * size);
   const Tensor computed = run_batch(blocks_, options_, unseen);
