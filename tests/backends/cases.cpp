@@ -213,13 +213,8 @@ void add_convolutions(Table& table) {
   table.add("conv_by_large_tiles", {1, 52, 25, 27}, [](Value x) {
     return gct((conv(gct(x), 64, 3, {1, 1}) * x.mean({1, 2, 3}, true) + conv(x, 64, 1)).relu());
   });
-  // As in training, where the weight is no constant. Each side takes one size of tile.
-  for (const Index side : {9, 24}) {
-    const Index channels = side < 24 ? 128 : 64;
-    table.add(fmt::format("conv_by_winograd_of_inputs_{}", side),
-              {{1, channels, side, side}, {channels, channels, 3, 3}},
-              [](const Values& x) { return Values{conv2d(x[0], x[1], {}, {1, 1})}; });
-  }
+  table.add("conv_by_winograd_in_training", {{4, 64, 24, 24}, {64, 64, 3, 3}},
+            [](const Values& x) { return Values{conv2d(x[0], x[1], {}, {1, 1})}; });
   table.add("conv_oblong_strided", {2, 6, 11, 12},
             [](Value x) { return conv2d(x, weight({4, 3, 2, 5}), {}, {3, 1, 2}); });
   table.add("conv_oblong", {2, 5, 9, 12},

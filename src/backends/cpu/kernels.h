@@ -86,7 +86,7 @@ bool is(const Node& node) {
   return (std::holds_alternative<Kinds>(node.op) || ...);
 }
 
-/// The precision and pairing of a Product. They never depend on the size of the batch.
+/// The precision and pairing of a Product. With a constant weight they never depend on the batch's size.
 op::PackWeight format_of(const Machine& machine, const Graph& graph, const Node& node);
 
 /// If the forward pass keeps more than so many bytes for the backward pass, this keeps them at 16 bits or

@@ -12,6 +12,8 @@ using op::Product;
 /// A block's tiles times their places.
 constexpr Index kBlockRows = 1300;
 constexpr Index kWidestPanel = 64;
+/// Of a whole batch, to repay transforming a weight in each run.
+constexpr Index kFewestTrainedPixels = 2048;
 
 /// Evaluates the kernel's polynomial at each point and at infinity. It also divides by what Bᵀ leaves.
 std::vector<std::array<double, 3>> matrix_g(Index side) {
@@ -33,6 +35,8 @@ Index WinogradOperand::best_side(const Graph& graph, const Node& node, int preci
   const Sliding s = sliding_of(graph, node);
   if (node.constant || s.window != Product::Window{3, 3, 1, s.window.padding} ||
       s.out_channels % kWidestPanel != 0)
+    return 0;
+  if (!graph.input(node, Product::weight).constant && s.batch * s.out_pixels() < kFewestTrainedPixels)
     return 0;
   // With few channels the transforms outweigh the saving, and with few pixels reading the larger weight does.
   const auto pays = [&](Index side, Index fewest_channels, Index fewest_pixels) {
