@@ -1,10 +1,10 @@
 #include "tasks/schedule.h"
 
-#include <array>
 #include <condition_variable>
 #include <deque>
 #include <future>
 #include <mutex>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -226,36 +226,71 @@ void run_live_on_cpu(const Job& job, const InputStream& inputs) {
 /// Each batch runs on a thread of its own, and so on a stream of its own. The cores decode one while the one
 /// before is uploaded, and the one before that is computed. A short batch keeps its size, so one plan serves
 /// them all.
-void run_on_gpu(const Job& job, Queue& queue) {
-  constexpr std::size_t kUnderWay = 3;
-  const Index size = queue.count(2) == 2 ? kGpuBatch : 1;
-  const Shape shape = pixel_shape(job.preprocessing, size);
-  const Shape output_shape = job.program.prepare(shape);
-  std::array<Tensor, kUnderWay> buffers;
-  // Destroying these waits for their threads, which use all of the above.
-  std::deque<std::shared_future<void>> batches;
-  const auto run = [&](std::vector<Input> inputs, const Tensor* pixels, std::shared_future<void> previous) {
-    Tensor outputs = Tensor::uninitialized(output_shape);
-    job.program.run(shape, pixels->values(), outputs.values());
-    if (previous.valid()) previous.get();
-    for (Index i = 0; i < std::ssize(inputs); ++i) job.deliver(inputs[i], row_of(outputs, i));
+class GpuBatches {
+ public:
+  /// A live stream's results must not wait for later batches.
+  GpuBatches(const Job& job, Queue& queue, bool live)
+      : job_(job),
+        queue_(queue),
+        shape_(pixel_shape(job.preprocessing, queue.count(2) == 2 ? kGpuBatch : 1)),
+        output_shape_(job.program.prepare(shape_)),
+        most_under_way_(live ? 1 : 3) {}
+
+  void run() {
+    while (queue_.count(1) == 1) {
+      start_next();
+      while (std::ssize(batches_) >= most_under_way_) finish_oldest();
+    }
+    while (!batches_.empty()) finish_oldest();
+  }
+
+ private:
+  struct Batch {
+    std::vector<Input> inputs;
+    Tensor pixels, outputs;
+    /// Last, so that its thread ends before the tensors.
+    std::future<void> computed;
   };
 
-  for (std::size_t turn = 0; queue.count(1) == 1; ++turn) {
-    Tensor& pixels = buffers[turn % kUnderWay];
-    if (turn < kUnderWay) {
-      pixels = Tensor::filled(shape, 0);
-    } else {
-      batches.front().get();
-      batches.pop_front();
-    }
-    std::vector<Input> inputs = queue.take_up_to(size);
-    job.read_all(inputs, pixels);
-    batches.emplace_back(std::async(std::launch::async, run, std::move(inputs), &pixels,
-                                    turn > 0 ? batches.back() : std::shared_future<void>()));
+  void compute(Batch& batch) const {
+    job_.program.run(shape_, batch.pixels.values(), batch.outputs.values());
   }
-  if (!batches.empty()) batches.back().get();
-}
+
+  void start_next() {
+    Batch& batch =
+        batches_.emplace_back(queue_.take_up_to(shape_[0]),
+                              spare_.size() > 0 ? std::exchange(spare_, {}) : Tensor::filled(shape_, 0),
+                              Tensor::uninitialized(output_shape_));
+    job_.read_all(batch.inputs, batch.pixels);
+    batch.computed = std::async(std::launch::async, [this, &batch] { compute(batch); });
+  }
+
+  void finish_oldest() {
+    Batch& batch = batches_.front();
+    try {
+      batch.computed.get();
+    } catch (const Error& error) {
+      // Each batch under way has an arena, and the GPU may have room for only one.
+      if (code_of(error) != std::errc::not_enough_memory) throw;
+      most_under_way_ = 1;
+      for (const Batch& later : batches_ | std::views::drop(1)) later.computed.wait();
+      compute(batch);
+    }
+    for (Index i = 0; i < std::ssize(batch.inputs); ++i)
+      job_.deliver(batch.inputs[i], row_of(batch.outputs, i));
+    spare_ = std::move(batch.pixels);
+    batches_.pop_front();
+  }
+
+  const Job& job_;
+  Queue& queue_;
+  const Shape shape_;
+  const Shape output_shape_;
+  Index most_under_way_;
+  /// The pixels of the batch that ended last, for the next to use again.
+  Tensor spare_;
+  std::deque<Batch> batches_;
+};
 
 }  // namespace
 
@@ -269,7 +304,7 @@ void run_stream(const Program& program, const Options& options, const Preprocess
   const Job job{program, preprocessing, sink, *pool};
   Queue queue(inputs);
   if (options.device != Device::cpu) {
-    run_on_gpu(job, queue);
+    GpuBatches(job, queue, inputs.live).run();
   } else if (inputs.live && pool->size() > 1) {
     run_live_on_cpu(job, inputs);
   } else {

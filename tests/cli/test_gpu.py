@@ -1,15 +1,17 @@
 """The commands with --device cuda against the CPU: on this machine's GPU, or else on the simulator of tests/cuda."""
 
+import bisect
 import json
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import support
 from PIL import Image
-from support import CLASSIFIER, EMBEDDER, PHOTO, PHOTOS, RESNET, class_folders, foveal, predict
+from support import CLASSIFIER, EMBEDDER, PHOTO, PHOTOS, RESNET, class_folders, command, foveal, predict
 from test_ranks import on_ranks, spoil_an_image
 from test_train import VIT, config, history, make_data, train
 
@@ -64,6 +66,22 @@ def test_keeps_the_order_of_many_batches(gpu):
         return np.load(f"{name}.npy")
 
     np.testing.assert_allclose(*on_each_device(rows), atol=1e-4)
+
+
+def test_many_batches_need_no_more_memory_than_one(monkeypatch):
+    monkeypatch.setattr(support, "PROGRAM", SIMULATED)
+    make_data(one=1, many=33)
+
+    def fits(folder, size):
+        words = command("embed", "-m", EMBEDDER, "--image-size", 24, "--device", "cuda", "-o", "x.npy", folder)
+        memory = os.environ | {"FOVEAL_SIMULATED_BYTES": str(size)}
+        return subprocess.run(words, env=memory, capture_output=True, check=False).returncode == 0
+
+    sizes = [int(1.2**power) for power in range(60, 91)]
+    least = sizes[bisect.bisect(sizes, False, key=partial(fits, "data/one"))]
+    assert least > sizes[0]
+    assert fits("data/many", least)
+    assert len(np.load("x.npy")) == 99
 
 
 def test_embeds(gpu):

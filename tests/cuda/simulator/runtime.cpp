@@ -1,6 +1,7 @@
 // The functions of the CUDA runtime that the back end calls.
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -46,12 +47,16 @@ cudaError_t on_device(const Call& call) {
 
 class Heap {
  public:
+  explicit Heap(std::size_t capacity) : capacity_(capacity) {}
+
   cudaError_t allocate(void** address, std::size_t bytes) {
-    if (bytes > kMemory) return cudaErrorMemoryAllocation;
+    const std::scoped_lock lock(mutex_);
+    std::size_t used = 0;
+    for (const auto& [start, block] : blocks_) used += block.second;
+    if (bytes > capacity_ - used) return cudaErrorMemoryAllocation;
     return on_device([&] {
       const std::shared_ptr<std::byte> memory = allocate_host(bytes);
       *address = std::memset(memory.get(), 0xff, bytes);
-      const std::scoped_lock lock(mutex_);
       blocks_[memory.get()] = {memory, bytes};
     });
   }
@@ -69,12 +74,19 @@ class Heap {
   }
 
  private:
+  std::size_t capacity_;
   std::mutex mutex_;
   std::map<const std::byte*, std::pair<std::shared_ptr<std::byte>, std::size_t>, std::greater<>> blocks_;
 };
 
+std::size_t device_memory() {
+  const char* bytes = std::getenv("FOVEAL_SIMULATED_BYTES");
+  return bytes != nullptr ? std::stoull(bytes) : kMemory;
+}
+
 struct Heaps {
-  Heap device, pinned;
+  Heap device{device_memory()};
+  Heap pinned{kMemory};
 };
 
 /// Never destroyed, since static objects may still hold memory.
@@ -135,7 +147,7 @@ cudaError_t cudaMallocHost(void** address, std::size_t bytes) {
 cudaError_t cudaFreeHost(void* address) { return heaps().pinned.release(address); }
 
 cudaError_t cudaMemGetInfo(std::size_t* available, std::size_t* total) {
-  return on_device([&] { *available = *total = kMemory; });
+  return on_device([&] { *available = *total = device_memory(); });
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
