@@ -213,8 +213,6 @@ void add_convolutions(Table& table) {
   table.add("conv_by_large_tiles", {1, 52, 25, 27}, [](Value x) {
     return gct((conv(gct(x), 64, 3, {1, 1}) * x.mean({1, 2, 3}, true) + conv(x, 64, 1)).relu());
   });
-  table.add("conv_by_winograd_in_training", {{4, 64, 24, 24}, {64, 64, 3, 3}},
-            [](const Values& x) { return Values{conv2d(x[0], x[1], {}, {1, 1})}; });
   table.add("conv_oblong_strided", {2, 6, 11, 12},
             [](Value x) { return conv2d(x, weight({4, 3, 2, 5}), {}, {3, 1, 2}); });
   table.add("conv_oblong", {2, 5, 9, 12},
@@ -267,6 +265,8 @@ void add_training(Table& table) {
     Trace::current().training.emplace(Trace::Training{Parameter(Tensor(kSeedShape, {5, 77, 2})), 7, 9});
     return drop_path(dropout(x, 0.25F), 0.5F);
   });
+  table.add("conv_by_winograd_in_training", {{4, 64, 24, 24}, {64, 64, 3, 3}},
+            [](const Values& x) { return Values{conv2d(x[0], x[1], {}, {1, 1})}; });
 }
 
 }  // namespace
