@@ -26,7 +26,10 @@ from .peer import PLAIN, PLAIN_BF16, PLAIN_TRAINING, TRAINING_BATCH, TUNED, TUNE
 ROUNDS = 3
 MOST_SECONDS = 540
 #: Inductor's max-autotune takes longer on the ResNet than the whole check may.
-SETTINGS = {"vit_b16": (PLAIN, TUNED, PLAIN_TRAINING, TUNED_TRAINING), "se_resnet50": (PLAIN, PLAIN_BF16, PLAIN_TRAINING)}
+SETTINGS = {
+    "vit_b16": (PLAIN, TUNED, PLAIN_TRAINING, TUNED_TRAINING),
+    "se_resnet50": (PLAIN, PLAIN_BF16, PLAIN_TRAINING),
+}
 
 
 class Peer:

@@ -10,6 +10,7 @@
 #include "backends/cuda/kernels/elements.h"
 #include "backends/cuda/library.h"
 #include "core/check.h"
+#include "core/coded_check.h"
 #include "core/memory.h"
 
 #define FOVEAL_CUBLASLT(function, ...) \
@@ -28,6 +29,8 @@ const Library& library() {
 }
 
 void expect(cublasStatus_t status, const char* call) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED)
+    fail_as(std::errc::not_enough_memory, "cuBLASLt: {} ran out of memory; see nvidia-smi", call);
   if (status != CUBLAS_STATUS_SUCCESS)
     fail("cuBLASLt: {} failed: {}", call, FOVEAL_FUNCTION(library(), cublasLtGetStatusString)(status));
 }

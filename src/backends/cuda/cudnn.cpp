@@ -15,6 +15,7 @@
 #include "backends/cuda/library.h"
 #include "backends/cuda/queue.h"
 #include "core/check.h"
+#include "core/coded_check.h"
 
 static_assert(CUDNN_VERSION >= 91900, "Foveal needs the headers of cuDNN 9.19 or later");
 
@@ -38,6 +39,8 @@ const Library& library() {
 }
 
 void expect(cudnnStatus_t status, const char* call) {
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
+    fail_as(std::errc::not_enough_memory, "cuDNN: {} ran out of memory; see nvidia-smi", call);
   if (status != CUDNN_STATUS_SUCCESS)
     fail("cuDNN: {} failed: {}", call, FOVEAL_FUNCTION(library(), cudnnGetErrorString)(status));
 }
