@@ -35,7 +35,7 @@ struct Input {
 struct InputStream {
   /// Gives nothing at the end. Calls may come from any thread, but never overlap.
   std::function<std::optional<Input>()> next;
-  /// Whether next() may wait, as for a line on a pipe. On the CPU, no result then waits for a later input.
+  /// Whether next() may wait, as for a line on a pipe. No result then waits for a later input.
   bool live = false;
 };
 

@@ -18,6 +18,7 @@ namespace {
 /// How many results per core may wait behind a slow image before the cores do.
 constexpr Index kWindowPerCore = 16;
 constexpr Index kGpuBatch = 32;
+constexpr Index kGpuBatchesUnderWay = 3;
 
 std::span<float> row_of(Tensor& tensor, Index row) {
   const Index width = tensor.size() / tensor.shape()[0];
@@ -213,28 +214,16 @@ void run_on_cpu(const Job& job, Queue& queue) {
   run_few(job, queue.take_up_to(cores));
 }
 
-/// Runs whatever has arrived as a stream of its own, so that a lone image gets every core.
-void run_live_on_cpu(const Job& job, const InputStream& inputs) {
-  ReadAhead reader(inputs, kWindowPerCore * job.pool.size());
-  const InputStream arrived{[&] { return reader.take(); }};
-  while (reader.wait()) {
-    Queue queue(arrived);
-    run_on_cpu(job, queue);
-  }
-}
-
 /// Each batch runs on a thread of its own, and so on a stream of its own. The cores decode one while the one
 /// before is uploaded, and the one before that is computed. A short batch keeps its size, so one plan serves
 /// them all.
 class GpuBatches {
  public:
-  /// A live stream's results must not wait for later batches.
-  GpuBatches(const Job& job, Queue& queue, bool live)
+  GpuBatches(const Job& job, Queue& queue)
       : job_(job),
         queue_(queue),
         shape_(pixel_shape(job.preprocessing, queue.count(2) == 2 ? kGpuBatch : 1)),
-        output_shape_(job.program.prepare(shape_)),
-        most_under_way_(live ? 1 : 3) {}
+        output_shape_(job.program.prepare(shape_)) {}
 
   void run() {
     while (queue_.count(1) == 1) {
@@ -286,7 +275,7 @@ class GpuBatches {
   Queue& queue_;
   const Shape shape_;
   const Shape output_shape_;
-  Index most_under_way_;
+  Index most_under_way_ = kGpuBatchesUnderWay;
   /// The pixels of the batch that ended last, for the next to use again.
   Tensor spare_;
   std::deque<Batch> batches_;
@@ -302,14 +291,16 @@ void run_stream(const Program& program, const Options& options, const Preprocess
                 const InputStream& inputs, const OutputSink& sink) {
   const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(options.threads);
   const Job job{program, preprocessing, sink, *pool};
-  Queue queue(inputs);
-  if (options.device != Device::cpu) {
-    GpuBatches(job, queue, inputs.live).run();
-  } else if (inputs.live && pool->size() > 1) {
-    run_live_on_cpu(job, inputs);
-  } else {
-    run_on_cpu(job, queue);
-  }
+  const bool on_cpu = options.device == Device::cpu;
+  const auto run = [&](const InputStream& stream) {
+    Queue queue(stream);
+    on_cpu ? run_on_cpu(job, queue) : GpuBatches(job, queue).run();
+  };
+  if (!inputs.live || (on_cpu && pool->size() == 1)) return run(inputs);
+
+  // Whatever has arrived runs as a stream of its own, so a lone image waits for no other and gets every core.
+  ReadAhead reader(inputs, on_cpu ? kWindowPerCore * pool->size() : kGpuBatchesUnderWay * kGpuBatch);
+  while (reader.wait()) run({[&] { return reader.take(); }});
 }
 
 Tensor run_batch(const Program& program, const Options& options, const Tensor& pixels) {

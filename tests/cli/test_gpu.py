@@ -12,6 +12,7 @@ import pytest
 import support
 from PIL import Image
 from support import CLASSIFIER, EMBEDDER, PHOTO, PHOTOS, RESNET, class_folders, command, foveal, predict
+from test_predict import converse
 from test_ranks import on_ranks, spoil_an_image
 from test_train import VIT, config, history, make_data, train
 
@@ -66,6 +67,23 @@ def test_keeps_the_order_of_many_batches(gpu):
         return np.load(f"{name}.npy")
 
     np.testing.assert_allclose(*on_each_device(rows), atol=1e-4)
+
+
+def test_answers_each_line_of_a_pipe_before_the_next_arrives(gpu):
+    converse("--device", "cuda")
+
+
+def test_keeps_the_order_of_a_long_list_on_a_pipe(gpu):
+    make_data(contrast=12, test=70)  # More than is read ahead.
+    paths = "\n".join(map(str, Path("data").rglob("*.png")))
+
+    def rows(name, *device):
+        foveal("embed", "-m", EMBEDDER, "-o", f"{name}.npy", "-", "--precision", 32, *device, input=paths)
+        return np.load(f"{name}.npy")
+
+    ours, theirs = on_each_device(rows)
+    assert len(ours) == 210
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_many_batches_need_no_more_memory_than_one(monkeypatch):

@@ -69,13 +69,18 @@ def test_any_folder_name_is_a_path(folder):
     assert photo.samefile(row["path"])
 
 
-def test_answers_each_line_of_a_pipe_before_the_next_arrives():
-    with start("predict", "-m", CLASSIFIER, "-", "--format", "jsonl", "--threads", 4) as process:
+def converse(*options):
+    """Sends a photo's path only once the one before has its answer."""
+    with start("predict", "-m", CLASSIFIER, "-", "--format", "jsonl", *options) as process:
         for photo in PHOTOS:
             print(photo, file=process.stdin, flush=True)
             assert select.select([process.stdout], [], [], PATIENCE)[0]
             assert json.loads(process.stdout.readline())["path"] == str(photo)
     assert process.returncode == 0
+
+
+def test_answers_each_line_of_a_pipe_before_the_next_arrives():
+    converse("--threads", 4)
 
 
 def test_a_bad_image_is_named_and_skipped():
