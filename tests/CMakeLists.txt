@@ -1,13 +1,19 @@
+# Unlike the tests themselves, this goes through every element of large tensors.
+add_library(test_support STATIC support/expect.cpp)
+foveal_configure(test_support)
+target_include_directories(test_support PUBLIC .)
+target_compile_options(test_support PRIVATE -O2)
+target_link_libraries(test_support PUBLIC foveal_core GTest::gmock)
+
 # foveal_add_test(NAME SOURCES file... USES target...) makes the GoogleTest program NAME_test.
 function(foveal_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   add_executable(${name}_test ${arg_SOURCES})
   foveal_configure(${name}_test)
-  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_test PRIVATE FOVEAL_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   # Test code is slow to optimise and does little of the work.
   target_compile_options(${name}_test PRIVATE -O0)
-  target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name}_test PRIVATE ${arg_USES} test_support GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 

@@ -34,7 +34,7 @@ std::ostream& operator<<(std::ostream& out, const Target& target) { return out <
 constexpr double kTolerance32 = 1e-5;
 
 std::vector<Target> targets() {
-  std::vector<Target> all{{"reference", [](int) { return reference::make_backend(); }, kTolerance32}};
+  std::vector<Target> all;
   for (const Isa isa : supported_isas()) {
     for (const auto& [precision, tolerance] : {std::pair{32, kTolerance32}, {16, 2e-3}, {8, 5e-2}}) {
       std::string plain_format;
@@ -65,10 +65,17 @@ std::vector<Target> targets() {
   return all;
 }
 
+const std::vector<Tensor>& inputs_of(const Case& test) {
+  static std::map<std::string, std::vector<Tensor>> known;
+  auto& inputs = known[test.name];
+  if (inputs.empty()) inputs = random_inputs(test.graph);
+  return inputs;
+}
+
 const std::vector<Tensor>& expected(const Case& test) {
   static std::map<std::string, std::vector<Tensor>> known;
   auto& outputs = known[test.name];
-  if (outputs.empty()) outputs = run(test.graph, reference::make_backend(), random_inputs(test.graph));
+  if (outputs.empty()) outputs = run(test.graph, reference::make_backend(), inputs_of(test));
   return outputs;
 }
 
@@ -99,38 +106,43 @@ void expect_outputs(const std::vector<Tensor>& actual, const std::vector<Tensor>
   }
 }
 
+void compare(const Case& test, const Target& target, const std::shared_ptr<ConstantStore>& store,
+             bool passes) {
+  const Plan plan(passes ? optimize(test.graph, store->backend().fusions()) : test.graph, store);
+  const double tolerance = has_product(test.graph) ? tolerance_of(plan.graph(), target) : kTolerance32;
+  const std::vector<Tensor>& inputs = inputs_of(test);
+  const std::vector<Tensor> first = run(plan, inputs);
+  if (tolerance == kTolerance32 || !has_jumps(test.graph))
+    expect_outputs(first, expected(test), tolerance, test);
+  expect_outputs(run(plan, inputs), first, 0, test);  // Now over the first run's leftovers.
+}
+
+void compare_with_reference(const Target& target, bool passes) {
+  const auto store = std::make_shared<ConstantStore>(target.make(2));
+  for (const Case& test : cases()) EXPECT_NO_THROW(compare(test, target, store, passes)) << test.name;
+}
+
+TEST(Passes, KeepTheReferencesResults) {
+  compare_with_reference({"reference", [](int) { return reference::make_backend(); }, kTolerance32}, true);
+}
+
 class Ops : public ::testing::TestWithParam<Target> {
  protected:
   void SetUp() override {
     if (!GetParam().obstacle.empty()) GTEST_SKIP() << GetParam().obstacle;
   }
-
-  static void compare_with_reference(bool passes) {
-    const auto store = std::make_shared<ConstantStore>(GetParam().make(2));
-    for (const Case& test : cases()) EXPECT_NO_THROW(compare(test, store, passes)) << test.name;
-  }
-
-  static void compare(const Case& test, const std::shared_ptr<ConstantStore>& store, bool passes) {
-    const Plan plan(passes ? optimize(test.graph, store->backend().fusions()) : test.graph, store);
-    const double tolerance = has_product(test.graph) ? tolerance_of(plan.graph(), GetParam()) : kTolerance32;
-    const std::vector<Tensor> inputs = random_inputs(test.graph);
-    const std::vector<Tensor> first = run(plan, inputs);
-    if (tolerance == kTolerance32 || !has_jumps(test.graph))
-      expect_outputs(first, expected(test), tolerance, test);
-    expect_outputs(run(plan, inputs), first, 0, test);  // Now over the first run's leftovers.
-  }
 };
 
-TEST_P(Ops, MatchTheReferenceWithoutPasses) { compare_with_reference(false); }
+TEST_P(Ops, MatchTheReferenceWithoutPasses) { compare_with_reference(GetParam(), false); }
 
-TEST_P(Ops, MatchTheReferenceWithPasses) { compare_with_reference(true); }
+TEST_P(Ops, MatchTheReferenceWithPasses) { compare_with_reference(GetParam(), true); }
 
 TEST_P(Ops, GiveTheSameBitsWithAnyThreadCount) {
   const auto one = GetParam().make(1);
   const auto five = GetParam().make(5);
   for (const Case& test : cases()) {
     const Graph graph = optimize(test.graph, one->fusions());
-    const std::vector<Tensor> inputs = random_inputs(graph);
+    const std::vector<Tensor>& inputs = inputs_of(test);
     expect_outputs(run(graph, five, inputs), run(graph, one, inputs), 0, test);
   }
 }

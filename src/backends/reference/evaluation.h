@@ -87,7 +87,7 @@ struct Evaluation {
   double read(int slot, const Shape& at) const {
     Index position = 0;
     std::size_t axis = at.size() - shape(slot).size();
-    for (const Index size : shape(slot)) position = position * size + at[axis++] % size;
+    for (const Index size : shape(slot)) position = position * size + std::min(at[axis++], size - 1);
     return launch.in(slot)[position];
   }
 
