@@ -7,7 +7,6 @@ from it by the same recipe. Its split, shuffling and crops are its own. DATA has
 import argparse
 import json
 import math
-import time
 from copy import deepcopy
 from pathlib import Path
 from types import SimpleNamespace
@@ -112,8 +111,7 @@ def accuracy(logits: Tensor, labels: Tensor) -> float:
     return float((logits.argmax(1) == labels).float().mean())
 
 
-def main(data: Path, options: SimpleNamespace) -> None:
-    start = time.perf_counter()
+def main(data: Path, options: SimpleNamespace, test_probe: bool) -> None:
     torch.manual_seed(options.seed)
     processor = AutoImageProcessor.from_pretrained(options.model)
     side, bicubic = processor.crop_size["height"], T.InterpolationMode.BICUBIC
@@ -127,9 +125,8 @@ def main(data: Path, options: SimpleNamespace) -> None:
     model = Classifier(options.model, len(images.classes))
     features = features_of(model, images)
     regression = tuned_regression(features, labels)
-    aside = time.perf_counter()
-    print(f"scikit-learn: C {regression.C:g}, test {regression.score(features_of(model, test), test_labels):.2%}")
-    start += time.perf_counter() - aside  # `foveal train` does not test its probe.
+    if test_probe:
+        print(f"scikit-learn: C {regression.C:g}, test {regression.score(features_of(model, test), test_labels):.2%}")
 
     fit, held = train_test_split(
         range(len(labels)), test_size=options.validation, stratify=labels, random_state=options.seed
@@ -139,12 +136,15 @@ def main(data: Path, options: SimpleNamespace) -> None:
     start_head(model, regression, features[fit], labels[fit], options.label_smoothing)
     validation = fine_tune(model, Subset(augmented, fit), Subset(images, held), labels[held], options)
     tested = accuracy(model.head(features_of(model, test)), test_labels)
-    print(f"PyTorch: validation {validation:.2%}, test {tested:.2%}, {time.perf_counter() - start:.0f} s in all")
+    print(f"PyTorch: validation {validation:.2%}, test {tested:.2%}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("options", type=Path)
+    parser.add_argument(
+        "--test-probe", action="store_true", help="also test the regression, as `foveal train` does not"
+    )
     arguments = parser.parse_args()
-    main(arguments.data, SimpleNamespace(**json.loads(arguments.options.read_text())))
+    main(arguments.data, SimpleNamespace(**json.loads(arguments.options.read_text())), arguments.test_probe)
