@@ -20,10 +20,12 @@ constexpr Index kWindowPerCore = 16;
 constexpr Index kGpuBatch = 32;
 constexpr Index kGpuBatchesUnderWay = 3;
 
-std::span<float> row_of(Tensor& tensor, Index row) {
+std::span<float> rows_in(Tensor& tensor, Index first, Index count) {
   const Index width = tensor.size() / tensor.shape()[0];
-  return tensor.values().subspan(row * width, width);
+  return tensor.values().subspan(first * width, count * width);
 }
+
+std::span<float> row_of(Tensor& tensor, Index row) { return rows_in(tensor, row, 1); }
 
 /// What every way of running a stream needs.
 struct Job {
@@ -220,10 +222,7 @@ void run_on_cpu(const Job& job, Queue& queue) {
 class GpuBatches {
  public:
   GpuBatches(const Job& job, Queue& queue)
-      : job_(job),
-        queue_(queue),
-        shape_(pixel_shape(job.preprocessing, queue.count(2) == 2 ? kGpuBatch : 1)),
-        output_shape_(job.program.prepare(shape_)) {}
+      : job_(job), queue_(queue), size_(queue.count(2) == 2 ? kGpuBatch : 1), at_once_(size_) {}
 
   void run() {
     while (queue_.count(1) == 1) {
@@ -241,17 +240,33 @@ class GpuBatches {
     std::future<void> computed;
   };
 
-  void compute(Batch& batch) const {
-    job_.program.run(shape_, batch.pixels.values(), batch.outputs.values());
+  void compute(Batch& batch, Index at_once) const {
+    const Shape shape = pixel_shape(job_.preprocessing, at_once);
+    batch.outputs = Tensor::uninitialized({size_, element_count(job_.program.prepare(shape)) / at_once});
+    for (Index first = 0; first < std::ssize(batch.inputs); first += at_once)
+      job_.program.run(shape, rows_in(batch.pixels, first, at_once), rows_in(batch.outputs, first, at_once));
   }
 
   void start_next() {
     Batch& batch =
-        batches_.emplace_back(queue_.take_up_to(shape_[0]),
-                              spare_.size() > 0 ? std::exchange(spare_, {}) : Tensor::filled(shape_, 0),
-                              Tensor::uninitialized(output_shape_));
+        batches_.emplace_back(queue_.take_up_to(size_),
+                              spare_.size() > 0 ? std::exchange(spare_, {})
+                                                : Tensor::filled(pixel_shape(job_.preprocessing, size_), 0));
     job_.read_all(batch.inputs, batch.pixels);
-    batch.computed = std::async(std::launch::async, [this, &batch] { compute(batch); });
+    batch.computed = std::async(std::launch::async, &GpuBatches::compute, this, std::ref(batch), at_once_);
+  }
+
+  /// Each batch under way has an arena, and the GPU may have room for only one, or for part of one.
+  void compute_in_less_memory(Batch& batch) {
+    most_under_way_ = 1;
+    for (const Batch& later : batches_ | std::views::drop(1)) later.computed.wait();
+    for (;; at_once_ /= 2) {
+      try {
+        return compute(batch, at_once_);
+      } catch (const Error& error) {
+        if (code_of(error) != std::errc::not_enough_memory || at_once_ == 1) throw;
+      }
+    }
   }
 
   void finish_oldest() {
@@ -259,11 +274,8 @@ class GpuBatches {
     try {
       batch.computed.get();
     } catch (const Error& error) {
-      // Each batch under way has an arena, and the GPU may have room for only one.
       if (code_of(error) != std::errc::not_enough_memory) throw;
-      most_under_way_ = 1;
-      for (const Batch& later : batches_ | std::views::drop(1)) later.computed.wait();
-      compute(batch);
+      compute_in_less_memory(batch);
     }
     for (Index i = 0; i < std::ssize(batch.inputs); ++i)
       job_.deliver(batch.inputs[i], row_of(batch.outputs, i));
@@ -273,8 +285,9 @@ class GpuBatches {
 
   const Job& job_;
   Queue& queue_;
-  const Shape shape_;
-  const Shape output_shape_;
+  const Index size_;
+  /// How many of a batch's images the GPU takes at a time. It divides size_.
+  Index at_once_;
   Index most_under_way_ = kGpuBatchesUnderWay;
   /// The pixels of the batch that ended last, for the next to use again.
   Tensor spare_;

@@ -86,20 +86,22 @@ def test_keeps_the_order_of_a_long_list_on_a_pipe(gpu):
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
-def test_many_batches_need_no_more_memory_than_one(monkeypatch):
+def test_many_batches_need_little_more_memory_than_one_image(monkeypatch):
     monkeypatch.setattr(support, "PROGRAM", SIMULATED)
-    make_data(one=1, many=33)
+    make_data(many=33)
 
-    def fits(folder, size):
-        words = command("embed", "-m", EMBEDDER, "--image-size", 24, "--device", "cuda", "-o", "x.npy", folder)
+    def fits(images, size):
+        words = command("embed", "-m", EMBEDDER, "--image-size", 24, "--device", "cuda", "-o", "x.npy", images)
         memory = os.environ | {"FOVEAL_SIMULATED_BYTES": str(size)}
         return subprocess.run(words, env=memory, capture_output=True, check=False).returncode == 0
 
-    sizes = [int(1.2**power) for power in range(60, 91)]
-    least = sizes[bisect.bisect(sizes, False, key=partial(fits, "data/one"))]
+    sizes = [int(1.2**power) for power in range(50, 91)]
+    assert fits("data/many", sizes[-1])
+    with_plenty = np.load("x.npy")
+    least = sizes[bisect.bisect(sizes, False, key=partial(fits, PHOTO))]
     assert least > sizes[0]
-    assert fits("data/many", least)
-    assert len(np.load("x.npy")) == 99
+    assert fits("data/many", int(1.2 * least))  # Each size of batch that it tries leaves its class tokens.
+    np.testing.assert_allclose(np.load("x.npy"), with_plenty, atol=5e-3)
 
 
 def test_embeds(gpu):
