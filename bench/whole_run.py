@@ -62,7 +62,10 @@ def main(data: Path, options: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Any other options go to `foveal train`.")
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="has the folders train and test")
-    arguments, others = parser.parse_known_args()
-    main(arguments.data, others)
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="for `foveal train`")
+    arguments = parser.parse_args()
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    main(arguments.data, arguments.options)
