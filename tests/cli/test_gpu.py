@@ -102,6 +102,7 @@ def test_many_batches_need_little_more_memory_than_one_image(monkeypatch):
     assert least > sizes[0]
     assert fits("data/many", int(1.2 * least))  # Each size of batch that it tries leaves its class tokens.
     np.testing.assert_allclose(np.load("x.npy"), with_plenty, atol=5e-3)
+    assert len(with_plenty) == 99
 
 
 def test_embeds(gpu):
