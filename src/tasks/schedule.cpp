@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/rows.h"
 #include "core/thread_pool.h"
 #include "foveal/coded_error.h"
 #include "tasks/read_ahead.h"
@@ -19,13 +20,6 @@ namespace {
 constexpr Index kWindowPerCore = 16;
 constexpr Index kGpuBatch = 32;
 constexpr Index kGpuBatchesUnderWay = 3;
-
-std::span<float> rows_in(Tensor& tensor, Index first, Index count) {
-  const Index width = tensor.size() / tensor.shape()[0];
-  return tensor.values().subspan(first * width, count * width);
-}
-
-std::span<float> row_of(Tensor& tensor, Index row) { return rows_in(tensor, row, 1); }
 
 /// What every way of running a stream needs.
 struct Job {
@@ -54,7 +48,7 @@ struct Job {
 
   /// Reads each input into a row of `pixels`, on all the cores.
   void read_all(std::vector<Input>& inputs, Tensor& pixels) const {
-    pool.for_each(std::ssize(inputs), [&](Index i, int) { read(inputs[i], row_of(pixels, i)); });
+    pool.for_each(std::ssize(inputs), [&](Index i, int) { read(inputs[i], row_in(pixels, i)); });
   }
 
   void deliver(Input& input, std::span<float> output) const {
@@ -128,7 +122,7 @@ class WholeImages {
     Tensor pixels = Tensor::uninitialized(shape_);
     while (const std::optional<Index> slot = claim()) {
       if (job_.read(slots_[*slot].input, pixels.values())) {
-        job_.program.run(shape_, pixels.values(), row_of(outputs_, *slot));
+        job_.program.run(shape_, pixels.values(), row_in(outputs_, *slot));
       }
       finish(*slot);
     }
@@ -162,7 +156,7 @@ class WholeImages {
          first = ++delivered_ % std::ssize(slots_)) {
       // Emptied first: if the sink throws, no later result can pass this slot.
       Input input = std::exchange(slots_[first], {}).input;
-      job_.deliver(input, row_of(outputs_, first));
+      job_.deliver(input, row_in(outputs_, first));
     }
     freed_.notify_all();
   }
@@ -199,9 +193,9 @@ void run_few(const Job& job, std::vector<Input> inputs) {
   Tensor outputs = Tensor::uninitialized({std::ssize(inputs), element_count(job.program.prepare(shape))});
   reading.get();
   job.pool.for_each_in_teams(std::ssize(inputs), [&](Index i, int) {
-    if (inputs[i].error.empty()) job.program.run(shape, row_of(pixels, i), row_of(outputs, i));
+    if (inputs[i].error.empty()) job.program.run(shape, row_in(pixels, i), row_in(outputs, i));
   });
-  for (Index i = 0; i < std::ssize(inputs); ++i) job.deliver(inputs[i], row_of(outputs, i));
+  for (Index i = 0; i < std::ssize(inputs); ++i) job.deliver(inputs[i], row_in(outputs, i));
 }
 
 void run_on_cpu(const Job& job, Queue& queue) {
@@ -278,7 +272,7 @@ class GpuBatches {
       compute_in_less_memory(batch);
     }
     for (Index i = 0; i < std::ssize(batch.inputs); ++i)
-      job_.deliver(batch.inputs[i], row_of(batch.outputs, i));
+      job_.deliver(batch.inputs[i], row_in(batch.outputs, i));
     spare_ = std::move(batch.pixels);
     batches_.pop_front();
   }
@@ -326,7 +320,7 @@ Tensor run_batch(const Program& program, const Options& options, const Tensor& p
   Tensor outputs = Tensor::uninitialized(std::move(output_shape));
   const Index size = element_count(shape);
   const auto run = [&](Index i, int) {
-    program.run(shape, pixels.values().subspan(i * size, size), row_of(outputs, i));
+    program.run(shape, pixels.values().subspan(i * size, size), row_in(outputs, i));
   };
   const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(options.threads);
   if (images == 1 || program.has_room_for(shape, static_cast<int>(std::min<Index>(images, pool->size())))) {

@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "core/check.h"
+#include "core/rows.h"
 #include "core/thread_pool.h"
 #include "image/taps.h"
 
@@ -78,11 +79,6 @@ class Mix {
   Range rows_;
   Range columns_;
 };
-
-std::span<float> row_in(Tensor& batch, Index row) {
-  const Index length = batch.size() / batch.shape()[0];
-  return batch.values().subspan(row * length, length);
-}
 
 }  // namespace
 
